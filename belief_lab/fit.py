@@ -1,0 +1,72 @@
+"""The command: `python -m belief_lab.fit --config NAME_OR_PATH [--a.b VALUE ...]`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from belief_lab import pipelines
+from belief_lab.errors import UserError, require
+from belief_lab.settings.parse import as_yaml, load_config, settings_parser
+from belief_lab.settings.recipes import packaged
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code: 2 for a user's mistake, 1 for a failed machine."""
+    try:
+        _dispatch(arguments)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"Error: {error}\nFinished work is kept; the same command resumes.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted; the same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: Sequence[str] | None) -> None:
+    parser = _parser()
+    flags, overrides = parser.parse_known_args(arguments)
+    if flags.help:
+        print(parser.format_help())
+        if flags.config:
+            print(settings_parser(type(load_config(flags.config))).format_help().partition("\n")[2])
+        return
+    require(flags.config, f"Name a config with --config: a file, or {', '.join(packaged())}.")
+    config = load_config(flags.config, overrides)
+    if flags.print_config:
+        print(as_yaml(config), end="")
+    elif flags.dry_run:
+        print("\n".join(pipelines.dry_run(config)))
+    else:
+        pipelines.execute(config)
+
+
+def _parser() -> argparse.ArgumentParser:
+    recipes = "\n".join(
+        f"  {name:<16}{path.read_text('utf-8').splitlines()[0].lstrip('# ')}"
+        for name, path in packaged().items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="python -m belief_lab.fit",
+        usage="%(prog)s --config NAME_OR_PATH [--output_dir DIR] [--seed N] [--a.b VALUE ...]",
+        description="Find the geometry a model uses for a hidden variable, and test it.",
+        epilog=f"packaged configs:\n{recipes}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="NAME_OR_PATH", help="a YAML file or a packaged name")
+    for flags, text in {
+        ("--dry_run",): "check the config and data, estimate memory and disk, load no model",
+        ("--print_config",): "print the resolved config",
+        ("-h", "--help"): "show this; with --config, list every setting too",
+    }.items():
+        parser.add_argument(*flags, action="store_true", help=text)
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

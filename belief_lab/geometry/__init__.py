@@ -1,0 +1,1 @@
+"""The maths of belief geometry: arrays in, frozen results out."""

@@ -1,0 +1,1 @@
+"""Reading, steering and questioning language models."""

@@ -1,0 +1,1 @@
+"""Hidden Markov processes: sampling and exact beliefs."""

@@ -1,0 +1,1 @@
+"""The run folder, its cached stages, and how they are launched."""

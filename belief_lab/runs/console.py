@@ -1,0 +1,52 @@
+"""What a run prints."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+Item = TypeVar("Item")
+
+terminal = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        terminal.print(line)
+
+
+def progress_bar() -> progress.Progress:
+    """A bar that vanishes when done, and is silent in logs and on all but the first process."""
+    return progress.Progress(
+        progress.TextColumn("  {task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=terminal,
+        transient=True,
+        disable=not terminal.is_terminal or os.environ.get("BELIEF_LAB_RANK", "0") != "0",
+    )
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    with progress_bar() as bar:
+        yield from bar.track(items, total=total, description=description)
+
+
+def quiet_lightning() -> None:
+    """Drop Lightning's start-up notes, and advice that does not apply to step-indexed batches."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for pattern in (
+        ".*does not have many workers",
+        ".*resuming from a checkpoint that ended",
+        ".*GPU available but not used",
+        ".*LeafSpec",
+        ".*module\\(s\\) in eval mode",
+        ".*The `srun` command is available",
+    ):
+        warnings.filterwarnings("ignore", pattern)

@@ -1,0 +1,98 @@
+"""One way to fit every LightningModule: resumable, logged, and on the job's devices."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import lightning
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+
+from belief_lab.runs import console
+from belief_lab.runs.stages import RESUME, Job
+from belief_lab.runs.store import atomic
+
+
+def fit(
+    job: Job,
+    module: lightning.LightningModule,
+    data: lightning.LightningDataModule,
+    *,
+    steps: int,
+    shard: str | None = None,
+    validate_every: int | None = None,
+    save_every: int = 200,
+    full_precision: bool = False,
+) -> lightning.Trainer:
+    """Train for `steps`, from the last checkpoint if there is one.
+
+    A `shard` is one of several independent fits in a stage and stays on this rank's device;
+    without one, all ranks train the module together under DDP. `data` must start at
+    `trainer.global_step`, as `SteppedData` does, for a resumed fit to equal an unbroken one.
+    """
+    console.quiet_lightning()
+    together = shard is None and job.world_size > 1
+    one_device = [job.local_rank] if job.accelerator == "cuda" else 1
+    checkpoint = job.path / RESUME / f"{shard or 'last'}.ckpt"
+    trainer = lightning.Trainer(
+        accelerator=job.accelerator,
+        devices=job.world_size // job.num_nodes if together else one_device,
+        num_nodes=job.num_nodes if together else 1,
+        strategy=DDPStrategy(broadcast_buffers=False) if together else "auto",
+        plugins=[LightningEnvironment()],
+        precision="32-true" if full_precision else job.precision,
+        max_steps=steps,
+        max_epochs=1,
+        logger=TensorBoardLogger(job.logs, name="", version=shard or "", default_hp_metric=False),
+        log_every_n_steps=max(1, min(25, steps // 10)),
+        val_check_interval=min(validate_every, steps) if validate_every else None,
+        check_val_every_n_epoch=None if validate_every else 1,
+        limit_val_batches=None if validate_every else 0,
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+        callbacks=[_Resumable(checkpoint, save_every), _Bar(shard or "training")],
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        enable_progress_bar=False,
+        default_root_dir=job.path,
+    )
+    resume = checkpoint if zipfile.is_zipfile(checkpoint) else None  # not if cut short
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    except SystemExit:  # Lightning turns Ctrl-C into an exit
+        raise KeyboardInterrupt from None
+    return trainer
+
+
+class _Resumable(lightning.Callback):
+    def __init__(self, file: Path, every: int) -> None:
+        self.file, self.every = file, every
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        step = trainer.global_step
+        if step % self.every or step >= trainer.max_steps or trainer.should_stop:
+            return
+        if trainer.is_global_zero:
+            with atomic(self.file) as scratch:
+                trainer.save_checkpoint(scratch, weights_only=False)
+        else:
+            trainer.save_checkpoint(self.file, weights_only=False)  # joins in; writes nothing
+
+
+class _Bar(lightning.Callback):
+    def __init__(self, description: str) -> None:
+        self.bar = console.progress_bar()
+        self.task = self.bar.add_task(description)
+
+    def on_train_start(self, *_: Any) -> None:
+        self.bar.start()
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self.bar.update(self.task, completed=trainer.global_step, total=trainer.max_steps)
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.stop()
+
+    def on_exception(self, *_: Any) -> None:
+        self.bar.stop()
