@@ -1,0 +1,50 @@
+"""Independent HMMs that emit one token together."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from belief_lab.processes.hmm import Hmm
+
+
+@dataclass(frozen=True)
+class Process:
+    """A token is the tuple of the components' emissions, the first being the most significant."""
+
+    components: dict[str, Hmm]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(hmm.vocabulary for hmm in self.components.values())
+
+    @property
+    def vocabulary(self) -> int:
+        return prod(self.shape)
+
+    def sample(self, sequences: int, length: int, rng: np.random.Generator) -> np.ndarray:
+        """Tokens: (sequences, length)."""
+        parts = tuple(hmm.sample(sequences, length, rng) for hmm in self.components.values())
+        return np.asarray(np.ravel_multi_index(parts, self.shape))
+
+    def emissions(self, tokens: np.ndarray) -> dict[str, np.ndarray]:
+        """Each component's own token."""
+        return dict(zip(self.components, np.unravel_index(tokens, self.shape), strict=True))
+
+    def beliefs(self, tokens: np.ndarray) -> dict[str, np.ndarray]:
+        """Each component's belief after each token: (sequences, positions, states)."""
+        return {n: self.components[n].beliefs(own) for n, own in self.emissions(tokens).items()}
+
+    def predict(self, beliefs: dict[str, np.ndarray]) -> np.ndarray:
+        """The exact distribution of the next token: (..., vocabulary)."""
+        joint = np.ones(1)
+        for name, hmm in self.components.items():
+            outer = joint[..., :, None] * hmm.predict(beliefs[name]).clip(0)[..., None, :]
+            joint = outer.reshape(*outer.shape[:-2], -1)
+        return joint
+
+    def marginals(self, joint: np.ndarray) -> dict[str, np.ndarray]:
+        """Each component's share of distributions (rows, vocabulary)."""
+        table = joint.reshape(len(joint), *self.shape)
+        axes = set(range(1, table.ndim))
+        return {n: table.sum(tuple(axes - {i})) for i, n in enumerate(self.components, start=1)}

@@ -1,0 +1,56 @@
+"""Least squares with an intercept, for many targets at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+RANK_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: np.ndarray
+    """(inputs, targets)."""
+    bias: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.weights + self.bias
+
+
+def least_squares(x: np.ndarray, y: np.ndarray) -> Linear:
+    """Minimise ‖xW + c − y‖² for x (rows, inputs) and y (rows, targets); W has least norm."""
+    x_mean, y_mean = x.mean(0, dtype=np.float64), y.mean(0, dtype=np.float64)
+    centred = x - x_mean
+    weights = solve_gram(centred.T @ centred, centred.T @ (y - y_mean))
+    return Linear(weights, y_mean - x_mean @ weights)
+
+
+def solve_gram(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(gram, rtol=RANK_TOLERANCE, hermitian=True) @ moments
+
+
+def r2(truth: np.ndarray, prediction: np.ndarray) -> float:
+    """The share of the total variance of (rows, targets) that is explained; 0 if there is none."""
+    total = np.square(truth - truth.mean(0)).sum()
+    return float(1 - np.square(truth - prediction).sum() / total) if total > 1e-12 else 0.0
+
+
+def held_out_r2(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> float:
+    """Fit on the rows that the mask `train` marks, and score the others."""
+    return r2(y[~train], least_squares(x[train], y[train])(x[~train]))
+
+
+def lookup(keys: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Predict each row by the training rows' mean for its key, or overall for an unseen key."""
+    index = np.unique(keys, return_inverse=True)[1]
+    sums = np.zeros((index.max() + 1, y.shape[1]))
+    np.add.at(sums, index[train], y[train])
+    counts = np.bincount(index[train], minlength=len(sums))[:, None]
+    return np.where(counts > 0, sums / counts.clip(1), y[train].mean(0))[index]
+
+
+def principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances, largest first, and their directions as the columns of (inputs, inputs)."""
+    centred = x - x.mean(0, dtype=np.float64)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(x))
+    return variances[::-1].clip(0), axes[:, ::-1]
