@@ -1,0 +1,40 @@
+"""Time each hot path beside its plain baseline: `python -m benchmarks [--json FILE] [NAME ...]`."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from belief_lab.runs.store import write_json
+
+NAMES = (
+    "aanet_bank",
+    "permutation_tests",
+    "barycentric_test",
+    "extraction",
+    "sae_training",
+    "mlp_probes",
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here too")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.names if name not in NAMES]:
+        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(NAMES)}")
+    results = {}
+    for name in options.names or NAMES:
+        result = results[name] = import_module(f"benchmarks.{name}").measure()
+        print(
+            f"{name:<20}{result['ratio']:8.1f}×"
+            f"  {result['seconds']:.2f} s against {result['baseline_seconds']:.2f} s",
+            flush=True,
+        )
+        if options.json:
+            write_json(options.json, results)
+
+
+if __name__ == "__main__":
+    main()
