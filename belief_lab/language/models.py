@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,10 @@ FINAL = "unembed.hook_in"
 """The hook after the final norm."""
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja")
 VOCABULARY_BLOCK = 16_384
+
+
+class UnreachableError(UserError):
+    """The hub did not hand over what was named: it is gated or missing, or there is no route."""
 
 
 def model_source(name: str | Path) -> Source:
@@ -60,22 +64,28 @@ def config_file(name: str | Path) -> Path:
 
 
 @contextmanager
-def hub_errors(name: str) -> Iterator[None]:
+def hub_errors(name: str, section: str = "") -> Iterator[None]:
     """Turn the hub's refusals into a message that says what to do."""
+    import httpx
     from huggingface_hub import errors
 
     try:
         yield
     except errors.HFValidationError:
         raise UserError(f"{name!r} is neither a folder nor a hub name like owner/name.") from None
-    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
+    except (
+        errors.HfHubHTTPError,
+        errors.EntryNotFoundError,
+        errors.OfflineModeIsEnabled,
+        httpx.TransportError,
+    ) as error:
         sign_in = (
-            f"accept its licence at https://huggingface.co/{name}, then run `hf auth login`"
-            " or set HF_TOKEN. A folder that holds a copy also works."
+            f"accept its licence at https://huggingface.co/{section}{name}, then run"
+            " `hf auth login` or set HF_TOKEN. A folder that holds a copy also works."
         )
         if isinstance(error, errors.GatedRepoError):
-            raise UserError(f"{name} is gated: {sign_in}") from None
-        raise UserError(
+            raise UnreachableError(f"{name} is gated: {sign_in}") from None
+        raise UnreachableError(
             f"{name} is not a folder, and could not be fetched from the Hugging Face hub."
             f" Check the name and the connection. If it is gated or private, {sign_in}"
         ) from None
@@ -254,7 +264,7 @@ def load_model(source: Source, job: Job, gpus: int = 1) -> Model:
 
         folder = Path(source.location)
         config = TransformerBridgeConfig(**read_json(folder / NATIVE_CONFIG))
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), redirect_stdout(None):  # it announces its device
             bridge = TransformerBridge.boot_native(config, device=job.device, dtype=dtype)
         bridge.load_state_dict(load_file(folder / NATIVE_WEIGHTS))
         return Model(bridge.eval(), None)

@@ -1,0 +1,134 @@
+"""Continue prompts in batches with the KV cache, greedily or by sampling, and steer on the way."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from belief_lab.errors import require
+from belief_lab.language.models import FINAL, Model, start_token
+
+Choose = Callable[[torch.Tensor], torch.Tensor]
+"""From logits (batch, vocabulary) to the next tokens (batch,)."""
+
+
+@dataclass(frozen=True)
+class Push:
+    """Vectors that are added to the residual stream, one for each continuation."""
+
+    site: str
+    vectors: np.ndarray
+    """(continuations, width)."""
+    steps: np.ndarray
+    """(continuations,): how many positions are steered, from the prompt's last token on."""
+
+
+def greedy(logits: torch.Tensor) -> torch.Tensor:
+    return logits.argmax(1)
+
+
+def sampler(rng: np.random.Generator, banned: Sequence[int]) -> Choose:
+    """Draw from the model's own distribution, less the banned tokens."""
+
+    def choose(logits: torch.Tensor) -> torch.Tensor:
+        logits[:, list(banned)] = -torch.inf
+        cumulative = logits.softmax(1).cumsum(1)
+        draws = torch.from_numpy(1 - rng.random((len(logits), 1))).to(cumulative)
+        return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
+
+    return choose
+
+
+def generate(
+    model: Model,
+    prompts: Sequence[np.ndarray],
+    tokens: int,
+    *,
+    of: np.ndarray | None = None,
+    push: Push | None = None,
+    choose: Choose = greedy,
+    batch_size: int = 64,
+) -> np.ndarray:
+    """New tokens, (continuations, tokens). Continuation i follows `prompts[of[i]]`.
+
+    A prompt is read once, however many continuations share it.
+    """
+    of = np.arange(len(prompts)) if of is None else of
+    longest = max((len(prompts[i]) for i in of), default=0)
+    require(
+        longest + tokens - 1 <= model.context,
+        f"A prompt of {longest} tokens and {tokens} new ones exceed the {model.context} that the"
+        " model reads. Lower steering.tokens or data.context.",
+    )
+    written = np.empty((len(of), tokens), np.int64)
+    used = sorted(set(of.tolist()), key=lambda i: (len(prompts[i]), i))
+    per_group = max(1, batch_size * len(used) // max(1, len(of)), batch_size // 8)
+    for first in range(0, len(used), per_group):
+        group = used[first : first + per_group]
+        shared = _Decoder.after(model, [prompts[i] for i in group])
+        rows = np.flatnonzero(np.isin(of, group))
+        for batch in np.array_split(rows, -(-len(rows) // batch_size)):
+            decoder = shared.branch([group.index(i) for i in of[batch]])
+            part = push and Push(push.site, push.vectors[batch], push.steps[batch])
+            written[batch] = decoder.write(tokens, choose, part)
+    return written
+
+
+@dataclass
+class _Decoder:
+    """Prompts padded on the left, with all but their last token in the cache."""
+
+    model: Model
+    cache: Any
+    mask: torch.Tensor
+    last: torch.Tensor
+
+    @classmethod
+    def after(cls, model: Model, prompts: list[np.ndarray]) -> "_Decoder":
+        from transformers import DynamicCache
+
+        lengths = torch.tensor([len(prompt) for prompt in prompts])
+        longest = int(lengths.max())
+        mask = torch.arange(longest) >= longest - lengths[:, None]
+        tokens = torch.full(mask.shape, start_token(model.tokenizer))
+        tokens[mask] = torch.from_numpy(np.concatenate(prompts)).long()
+        mask, tokens = mask.long().to(model.device), tokens.to(model.device)
+        decoder = cls(model, DynamicCache(), mask[:, :-1], tokens[:, -1])
+        if longest > 1:
+            decoder._read(tokens[:, :-1])
+        return decoder
+
+    def branch(self, rows: list[int]) -> "_Decoder":
+        cache = copy.deepcopy(self.cache)
+        cache.reorder_cache(torch.tensor(rows))
+        return _Decoder(self.model, cache, self.mask[rows], self.last[rows])
+
+    def write(self, tokens: int, choose: Choose, push: Push | None) -> np.ndarray:
+        written = []
+        for step in range(tokens):
+            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+            with self._pushing(push, step):
+                hidden = self._read(self.last[:, None])
+            require(
+                torch.isfinite(hidden).all(),
+                "The model overflowed while writing. Use --trainer.precision 32-true, or lower"
+                " steering.scales.",
+            )
+            self.last = choose(self.model.logits(hidden)[:, : len(self.model.tokenizer)])
+            written.append(self.last)
+        return torch.stack(written, 1).cpu().numpy()
+
+    def _pushing(self, push: Push | None, step: int) -> Any:
+        if push is None:
+            return nullcontext()
+        vectors = torch.from_numpy(push.vectors * (step < push.steps)[:, None])
+        return self.model.editing(push.site, lambda x: x + vectors.to(x)[:, None])
+
+    def _read(self, tokens: torch.Tensor) -> torch.Tensor:
+        positions = (self.mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
+        inputs = {"attention_mask": self.mask, "position_ids": positions, "use_cache": True}
+        return self.model.read(tokens, [FINAL], past_key_values=self.cache, **inputs)[0][:, -1]

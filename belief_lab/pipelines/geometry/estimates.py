@@ -1,0 +1,102 @@
+"""What a run on a language model will read and cost, known without loading the model."""
+
+from collections import Counter
+
+from belief_lab.datamodules.corpus import TOO_FEW, Reader, corpus_files, file_format
+from belief_lab.errors import require
+from belief_lab.language.models import UnreachableError, model_source
+from belief_lab.language.saes import read_claims
+from belief_lab.language.sizes import Sizes, read_sizes
+from belief_lab.runs.limits import GB, Plan
+from belief_lab.settings.sources import DataSettings, ModelSettings, SaeSettings
+from belief_lab.stats.splits import Split
+
+PLANNED_CHARACTERS = 100_000_000
+"""How much of a corpus is read before the run starts."""
+LARGE_MODEL = 2e9
+
+
+def plan_language(model: ModelSettings, data: DataSettings, sae: SaeSettings) -> Plan:
+    """Check the corpus, the model's config and a stored SAE, and estimate the cost."""
+    lines, tokens = _survey(data)
+    sizes, stated = _sizes(model)
+    block = int(model.site.split(".")[1])
+    require(
+        sizes.layers is None or block < sizes.layers,
+        f"model.site is {model.site}, and the model has {sizes.layers} blocks, counted from 0.",
+    )
+    require(
+        sizes.context is None or data.context <= sizes.context,
+        f"data.context is {data.context}; the model reads {sizes.context} tokens at most.",
+    )
+    latents = sae.width
+    if sae.path:
+        claims = read_claims(sae.path)
+        claims.check(model_source(str(model.name)), model.site, sizes.width, model.copy_of)
+        latents = claims.latents
+    lines += [
+        f"Model: about {sizes.parameters / 1e6:,.1f} million weights, width {sizes.width:,},"
+        f" read at {model.site}."
+        + (" Its config could not be fetched, so these are the stated sizes." if stated else ""),
+        f"SAE: {latents:,} latents, "
+        + ("pretrained." if sae.is_pretrained else f"{sae.architecture}, trained here."),
+    ]
+    if large := sizes.parameters > LARGE_MODEL:
+        lines.append("The estimates assume that a model of this size runs in bf16, as on a GPU.")
+    sae_bytes = 8 * sizes.width * latents
+    dense = min(tokens, data.dense_tokens + data.shard_tokens) if sae.is_pretrained else tokens
+    shard = 16 * sizes.width * min(tokens, data.shard_tokens)
+    working = 2 * sae_bytes if sae.is_pretrained else 6 * sae_bytes + 24 * sae.batch_size * latents
+    on_gpu = 2 * sizes.parameters / model.gpus
+    return Plan(
+        lines,
+        memory=1.5 * GB + (2 if large else 4) * sizes.parameters + working + shard,
+        disk=4 * sizes.width * dense + (8 * sae.k + 48) * tokens + 5 * sae_bytes,
+        gpu_memory=1.15 * on_gpu + working + GB,
+    )
+
+
+def _sizes(model: ModelSettings) -> tuple[Sizes, bool]:
+    """The model's sizes, and whether they are only those that the settings state."""
+    require(model.name, "model.name is unset; name a hub model or a folder.")
+    name = str(model.name)
+    try:
+        return read_sizes(name), False
+    except UnreachableError:
+        if not (model.stated_width and model.stated_parameters):
+            raise
+        return Sizes(model.stated_width, model.stated_parameters), True
+
+
+def _survey(data: DataSettings) -> tuple[list[str], int]:
+    """What the corpus holds, and about how many tokens of it will be used."""
+    use = f"{data.tokens:,} tokens in chunks of {data.context}"
+    if not data.path:
+        if data.dataset:
+            return [
+                f"Corpus: {use}, streamed from {data.dataset} once the run starts."
+            ], data.tokens
+        return [f"No corpus is given, so {use} will be sampled from the model."], data.tokens
+    files, others = corpus_files(data.path)
+    reader = Reader(data.text_field, data.encoding)
+    documents = characters = 0
+    distinct: set[str] = set()
+    whole = True
+    for text in (text for file in files for text in reader.documents(file)):
+        documents, characters = documents + 1, characters + len(text)
+        if len(distinct) < len(Split):
+            distinct.add(text)
+        if characters >= PLANNED_CHARACTERS or documents >= PLANNED_CHARACTERS // 200:
+            whole = False
+            break
+    require(len(distinct) >= len(Split), TOO_FEW)
+    formats = ", ".join(f"{n} {kind}" for kind, n in Counter(map(file_format, files)).items())
+    lines = [
+        f"Corpus: {formats} file(s), with {'' if whole else 'over '}{documents:,} documents and"
+        f" {characters:,} characters. Up to about {use} are drawn from them."
+    ]
+    if reader.skipped["empty"]:
+        lines.append(f"Left out: {reader.skipped['empty']:,} record(s) with no text.")
+    if others:
+        lines.append(f"Left out: {others:,} file(s) of other kinds.")
+    return lines, min(data.tokens, characters) if whole else data.tokens

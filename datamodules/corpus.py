@@ -1,0 +1,176 @@
+"""Read text, JSONL and Parquet files as documents, one at a time.
+
+A document is a record, or a block of a text file between blank lines. A longer one than
+`DOCUMENT_CHARACTERS`, which is about 1,024 tokens of English, is cut at a line or word break.
+"""
+
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+from pyarrow import parquet
+
+from belief_lab.errors import UserError, require
+
+DOCUMENT_CHARACTERS = 4_400
+MAX_LINE = 10_000_000
+MAX_FILES = 100_000
+FORMATS = {
+    ".txt": "text",
+    ".text": "text",
+    ".md": "text",
+    ".jsonl": "JSONL",
+    ".ndjson": "JSONL",
+    ".parquet": "Parquet",
+}
+NAMED_FORMATS = FORMATS | {"": "text", ".json": "JSONL"}
+"""A file that is named by itself is meant to be read, so it is given the benefit of the doubt."""
+COMPRESSED = (".gz", ".bz2", ".zst")
+TOO_FEW = (
+    "The corpus holds fewer than 3 distinct documents, one each to fit, select and test."
+    " Add text; in a text file, a blank line ends a document."
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _suffix(file: Path) -> str:
+    return (file.with_suffix("") if file.suffix in COMPRESSED else file).suffix.lower()
+
+
+def file_format(file: Path) -> str:
+    return NAMED_FORMATS[_suffix(file)]
+
+
+def corpus_files(path: str | Path) -> tuple[list[Path], int]:
+    """The files to read, and the number of other files in the folder. Hidden ones are neither."""
+    root = Path(path).expanduser()
+    kinds = "text (.txt, .md), JSONL (.jsonl) or Parquet (.parquet)"
+    if root.is_file():
+        require(_suffix(root) in NAMED_FORMATS, f"{path} is not a {kinds} file; save it as one.")
+        return [root], 0
+    require(root.is_dir(), f"data.path {path} does not exist; name a file or a folder.")
+    files, others = [], 0
+    for file in root.rglob("*"):
+        if not file.is_file() or any(p.startswith(".") for p in file.relative_to(root).parts):
+            continue
+        if _suffix(file) in FORMATS:
+            files.append(file)
+        else:
+            others += 1
+        require(
+            len(files) + others <= MAX_FILES,
+            f"{path} holds over {MAX_FILES:,} files; join them into JSONL or Parquet files.",
+        )
+    require(files, f"{path} holds no {kinds} file; name a folder that does.")
+    return sorted(files), others
+
+
+def cut(parts: Iterable[str]) -> Iterator[str]:
+    """The text of `parts`, joined, as documents with no space at either end."""
+    held = ""
+    for part in parts:
+        held, start = held + part, 0
+        while len(held) - start > DOCUMENT_CHARACTERS:
+            limit = start + DOCUMENT_CHARACTERS
+            breaks = (held.rfind(gap, limit - DOCUMENT_CHARACTERS // 4, limit) for gap in "\n ")
+            end = next((place for place in breaks if place >= 0), limit)
+            if piece := held[start:end].strip():
+                yield piece
+            start = end
+        held = held[start:]
+    if piece := held.strip():
+        yield piece
+
+
+@dataclass
+class Reader:
+    """Reads documents, and counts in `skipped` the records that hold no text."""
+
+    text_field: str = "text"
+    encoding: str = "utf-8-sig"
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def documents(self, file: Path) -> Iterator[str]:
+        read = {"text": self._text, "JSONL": self._jsonl, "Parquet": self._parquet}
+        try:
+            yield from read[file_format(file)](file)
+        except UnicodeError:
+            raise self._wrong_encoding(file) from None
+        except (pyarrow.ArrowException, OSError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise UserError(f"{file} could not be read; replace it. {cause}") from None
+
+    def record(self, record: Any, place: str) -> Iterator[str]:
+        """The documents of one record, which is an object with the text field, or a string."""
+        text = record[self._field(list(record), place)] if isinstance(record, dict) else record
+        require(
+            text is None or isinstance(text, str),
+            f"{place} holds {type(text).__name__}, not text; give each record a string,"
+            " and name its field with data.text_field.",
+        )
+        if not text or text.isspace():
+            self.skipped["empty"] += 1
+            return
+        require(len(text) <= MAX_LINE, f"{place} is over {MAX_LINE:,} characters; split it.")
+        require(not _SURROGATE.search(text), f"{place} holds half of a Unicode pair; remove it.")
+        yield from cut([text.replace("\r\n", "\n").strip()])
+
+    def _field(self, names: list[str], place: str) -> str:
+        if self.text_field in names:
+            return self.text_field
+        alike = [name for name in names if name.strip().lower() == self.text_field.lower()]
+        require(
+            len(alike) == 1,
+            f"{place} has no field {self.text_field!r}; set data.text_field to one of"
+            f" {str(names)[:200]}.",
+        )
+        return alike[0]
+
+    def _text(self, file: Path) -> Iterator[str]:
+        for blank, block in groupby(self._lines(file), str.isspace):
+            if not blank:
+                yield from cut(block)
+
+    def _jsonl(self, file: Path) -> Iterator[str]:
+        for number, line in enumerate(self._lines(file), 1):
+            if line.isspace():
+                continue
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                raise UserError(
+                    f"{file}, line {number}, is not a whole JSON value; write one record a line."
+                ) from None
+            yield from self.record(record, f"{file}, line {number},")
+
+    def _parquet(self, file: Path) -> Iterator[str]:
+        with parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
+            column = self._field(table.schema_arrow.names, str(file))
+            batches = table.iter_batches(256, columns=[column], use_threads=False)
+            texts = (text for batch in batches for text in batch[column].to_pylist())
+            for number, text in enumerate(texts, 1):
+                yield from self.record({column: text}, f"{file}, row {number},")
+
+    def _lines(self, file: Path) -> Iterator[str]:
+        with io.TextIOWrapper(pyarrow.input_stream(str(file)), self.encoding) as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
+                require(
+                    len(line) <= MAX_LINE,
+                    f"{file}, line {number}, is over {MAX_LINE:,} characters; split it.",
+                )
+                if "\0" in line:
+                    raise self._wrong_encoding(file)
+                yield line.lstrip("\ufeff") or "\n"  # files that were joined keep their marks
+
+    def _wrong_encoding(self, file: Path) -> UserError:
+        return UserError(
+            f"{file} is not {self.encoding.removesuffix('-sig')} text. Save it as UTF-8, or set"
+            " data.encoding: Windows saves utf-16 and cp1252."
+        )
