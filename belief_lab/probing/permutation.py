@@ -1,0 +1,88 @@
+"""Permutation tests: would shuffled labels, on the same splits, do as well?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.probing.batched_logistic import logistic_logits
+from belief_lab.probing.design import Design
+from belief_lab.probing.holdouts import Holdout, Matrix
+from belief_lab.probing.metrics import confusions, r2, weighted_f1
+from belief_lab.stats.resampling import monte_carlo_p
+
+MIN_POOL = 5
+"""Blocks trade labels within pools of at least this many, as alike in size as can be."""
+TIE = 1e-9
+
+
+def shuffles(block: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """For each row, the row whose labels it takes in each draw: (rows, draws).
+
+    A block takes the labels of one other block of its pool, in random order. Among blocks of
+    one size that is a permutation. Where sizes differ, the donor's labels are cut short or
+    repeated, which keeps labels at least as clustered as they were.
+    """
+    _, index, sizes = np.unique(block, return_inverse=True, return_counts=True)
+    starts = np.cumsum(sizes) - sizes
+    place = np.empty(len(block), int)
+    place[np.argsort(index, kind="stable")] = np.arange(len(block)) - np.repeat(starts, sizes)
+    pools = _pools(sizes)
+    sources = np.empty((len(block), draws), int)
+    for draw in range(draws):
+        donor = np.empty(len(sizes), int)
+        for pool in pools:
+            donor[pool] = rng.permutation(pool)
+        mixed = np.lexsort((rng.random(len(block)), index))
+        sources[:, draw] = mixed[starts[donor[index]] + place % sizes[donor[index]]]
+    return sources
+
+
+def _pools(sizes: np.ndarray) -> list[np.ndarray]:
+    pools: list[np.ndarray] = []
+    waiting = np.empty(0, int)
+    for size in np.unique(sizes)[::-1]:
+        waiting = np.r_[waiting, np.flatnonzero(sizes == size)]
+        if len(waiting) >= MIN_POOL:
+            pools.append(waiting)
+            waiting = waiting[:0]
+    return [*pools[:-1], np.concatenate([*pools[-1:], waiting])]
+
+
+def ridge_statistics(
+    design: Design, x: Matrix, holdout: Holdout, scores: np.ndarray, alpha: float
+) -> np.ndarray:
+    """One split's Ridge R² for each column of `scores` (rows, draws)."""
+    train = scores[holdout.train]
+    predicted = design.apply(x[holdout.test], design.ridge(train, alpha)) + train.mean(axis=0)
+    return r2(scores[holdout.test], predicted)
+
+
+def logistic_statistics(
+    design: Design, x: Matrix, holdout: Holdout, tiers: np.ndarray, c: float
+) -> np.ndarray:
+    """One split's weighted F1 for each column of `tiers` (rows, draws)."""
+    n_tiers = int(tiers.max()) + 1
+    logits = logistic_logits(design, x[holdout.test], tiers[holdout.train], n_tiers, c)
+    return weighted_f1(confusions(tiers[holdout.test], logits.argmax(axis=1), n_tiers))
+
+
+@dataclass(frozen=True)
+class NullTest:
+    """One permutation test. `p` is None, with a reason, where it could not run."""
+
+    p: float | None
+    reason: str | None
+    observed: float | None
+    """The statistic of the true labels, from the same solver as the null's."""
+    null: np.ndarray
+
+
+def null_test(labellings: np.ndarray, statistics: np.ndarray) -> NullTest:
+    """The test, from (rows, 1 + draws) labellings and their statistics; the true one is first."""
+    if labellings.shape[1] == 1:
+        return NullTest(None, "no permutations were asked for", None, np.empty(0))
+    if (labellings == labellings[:, :1]).all():
+        reason = "no permutation changes the labels, which follow the groups' sizes; regroup"
+        return NullTest(None, reason, None, np.empty(0))
+    observed, null = float(statistics[0]), statistics[1:]
+    return NullTest(monte_carlo_p(null >= observed - TIE), None, observed, null)

@@ -1,0 +1,31 @@
+"""Ordered tiers from scores alone."""
+
+import numpy as np
+
+from belief_lab.probing.holdouts import MIN_TIER_ROWS
+
+
+def quantile_tiers(score: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+    """Up to `count` bins of like size, and their names. Equal scores always share a bin.
+
+    Each cut goes to the gap between distinct scores that is nearest to its quantile, so ties
+    can leave fewer bins than were asked for.
+    """
+    values, sizes = np.unique(score, return_counts=True)
+    below = np.cumsum(sizes)[:-1]
+    gaps = np.arange(len(below))
+    if len(values) > count:
+        wanted = np.arange(1, count) * len(score) / count
+        gaps = np.unique(np.abs(below[:, None] - wanted).argmin(axis=0))
+    cuts, filled = [], 0
+    for gap in gaps:
+        if min(below[gap] - filled, len(score) - below[gap]) >= MIN_TIER_ROWS:
+            cuts.append(values[gap])
+            filled = below[gap]
+    tier = np.searchsorted(cuts, score)
+    return tier, [_span(score[tier == number]) for number in range(len(cuts) + 1)]
+
+
+def _span(score: np.ndarray) -> str:
+    low, high = (f"{value:.4g}".replace("-", "−") for value in (score.min(), score.max()))
+    return low if low == high else f"{low} to {high}"

@@ -1,0 +1,230 @@
+"""Rated sentences, or rated vectors, from a file: checked, and with an account of every row."""
+
+import hashlib
+import json
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from belief_lab.datamodules.columns import Layout, find_layout
+from belief_lab.datamodules.numbers import as_number, is_number, read_scores
+from belief_lab.datamodules.tables import Row, check_rows, read_table
+from belief_lab.errors import UserError, require
+from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
+from belief_lab.probing.tiers import quantile_tiers
+from belief_lab.probing.vectors import rate_vectors
+from belief_lab.settings.spectrum import RatedDataSettings
+
+BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
+BUNDLED_NOTE = (
+    "These are the bundled sentences, model-written and model-labelled: they show the tool and"
+    " are evidence of nothing."
+)
+BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of the score."
+RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
+MAX_CHARACTERS = 20_000
+MAX_ARRAY_BYTES = 4_000_000_000
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+@dataclass(frozen=True)
+class Rated:
+    """Either `texts` or `vectors` is None."""
+
+    texts: list[str] | None
+    vectors: np.ndarray | None
+    labels: Labels
+    tiers: list[str]
+    rows: list[int]
+    """Each row's number in its file."""
+    repeated: int
+    skipped: list[int]
+    notes: list[str]
+    """How the file was read, in sentences."""
+    bundled: bool = False
+
+    def describe(self) -> list[str]:
+        score, sizes = self.labels.score, np.bincount(self.labels.tier)
+        tiers = ", ".join(f"{name} ({n:,})" for name, n in zip(self.tiers, sizes, strict=True))
+        content = [self.texts, score.tolist(), self.labels.tier.tolist()]
+        checksum = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
+        return [
+            f"Read {len(score):,} rows; {self.repeated:,} repeated, {len(self.skipped):,} skipped.",
+            *self.notes,
+            f"Scores run from {score.min():g} to {score.max():g}, mean {score.mean():.4g}.",
+            f"Tiers, low to high: {tiers}.",
+            *([f"First row: {self.texts[0][:70]!r}; checksum {checksum}."] if self.texts else []),
+        ]
+
+
+def read_rated(settings: RatedDataSettings) -> Rated:
+    path = BUNDLED if settings.path is None else Path(settings.path).expanduser()
+    require(path.is_file(), f"data.path is {path}, which is not a file.")
+    try:
+        if path.suffix.lower() == ".npz":
+            return _read_vectors(path, settings.bins)
+        bundled = path.stat().st_size == BUNDLED.stat().st_size and (
+            path.read_bytes() == BUNDLED.read_bytes()
+        )
+        return _read_sentences(find_layout(read_table(path, settings), settings), settings, bundled)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _read_vectors(path: Path, bins: int) -> Rated:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        require(size <= MAX_ARRAY_BYTES, "Its arrays hold over 4 GB, the limit; use a sample.")
+        with np.load(path, allow_pickle=False) as file:
+            require("vectors" in file, f"It needs `vectors`, and holds {', '.join(file.files)}.")
+            vectors, score, tier, groups = map(file.get, ("vectors", "score", "tier", "groups"))
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, ValueError, EOFError):
+        raise UserError("It is not a whole npz of plain arrays; save it with np.savez.") from None
+    check_rows(len(np.atleast_1d(vectors)))
+    rated = rate_vectors(vectors, score, tier, groups, bins)
+    notes = [f"Vectors have {rated.vectors.shape[1]:,} columns."]
+    notes += [BINNED_NOTE] * (tier is None) + [RANKED_NOTE] * (score is None)
+    notes += [_groups_note(rated.labels)] * (groups is not None)
+    rows = list(range(len(rated.vectors)))
+    return Rated(None, rated.vectors, rated.labels, rated.tiers, rows, rated.repeated, [], notes)
+
+
+def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
+    roles = ", ".join(f"{role} from {layout.title(n)}" for role, n in layout.columns.items())
+    notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}."]
+    if layout.above:
+        notes.append(f"Passed over as titles: {_listed(layout.above)}.")
+    rows, lacking = _complete(layout)
+    notes += [f"Skipped for having no {role}: {_listed(n)}." for role, n in lacking.items()]
+    check_rows(len(rows))
+    numbers = [row.number for row in rows]
+    cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
+    texts = [_text(cell, number) for cell, number in zip(cells["text"], numbers, strict=True)]
+    score = None
+    if "score" in cells:
+        score = np.array(read_scores(cells["score"], numbers, settings.decimal))
+    require(
+        len(rows) >= MIN_ROWS,
+        f"It has {len(rows)} usable row(s), and probing needs {MIN_ROWS}. {' '.join(notes)}",
+    )
+    require(
+        _fold(texts[-1]).rstrip(":") not in TOTALS,
+        f"Row {numbers[-1]}, {texts[-1]!r}, looks like a summary of the others. Remove it, or"
+        " move it up if it is a sentence.",
+    )
+    if "tier" in cells:
+        tier, tiers, note = _order_tiers(cells["tier"], numbers, score, settings.tier_order)
+        notes += [note] + [RANKED_NOTE] * (score is None)
+        score = tier.astype(float) if score is None else score
+    else:
+        require(not settings.tier_order, "data.tier_order is set, but there is no tier column.")
+        assert score is not None  # a layout has one or the other
+        tier, tiers = quantile_tiers(score, settings.bins)
+        notes.append(BINNED_NOTE)
+    content = number_keys([_fold(text) for text in texts])
+    groups = number_keys([_fold(cell) for cell in cells["group"]]) if "group" in cells else None
+    labels = Labels(score, tier, link_blocks(content, groups))
+    notes += [_groups_note(labels)] * (groups is not None)
+    repeated = len(texts) - 1 - int(content.max())
+    skipped = sorted(number for numbers in lacking.values() for number in numbers)
+    return Rated(texts, None, labels, tiers, numbers, repeated, skipped, notes, bundled)
+
+
+def _complete(layout: Layout) -> tuple[list[Row], dict[str, list[int]]]:
+    """The rows that have every cell, and the numbers of the others by what they lack."""
+    rows: list[Row] = []
+    lacking: dict[str, list[int]] = {}
+    for row in layout.rows:
+        for role, position in layout.columns.items():
+            cell = row.cells[position]
+            if not cell or (role == "score" and cell.casefold() in MISSING):
+                lacking.setdefault(role, []).append(row.number)
+                break
+        else:
+            rows.append(row)
+    return rows, lacking
+
+
+def _text(cell: str, number: int) -> str:
+    require(
+        len(cell) <= MAX_CHARACTERS,
+        f"Row {number} has a text of {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}.",
+    )
+    try:
+        cell.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"Row {number} holds half of a Unicode character; mend it.") from None
+    return unicodedata.normalize("NFC", cell)
+
+
+def _fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def _tier_key(name: str) -> str | float:
+    return as_number(name) if is_number(name) else _fold(name)
+
+
+def _order_tiers(
+    cells: list[str], rows: list[int], score: np.ndarray | None, given: str | Sequence | None
+) -> tuple[np.ndarray, list[str], str]:
+    """Each row's tier, the tiers' names as most often spelt, and how they were ordered."""
+    keys = [_tier_key(cell) for cell in cells]
+    names: dict[str | float, str] = {}
+    for cell, _ in Counter(cells).most_common():
+        names.setdefault(_tier_key(cell), cell)
+    require(
+        len(names) <= MAX_TIERS,
+        f"It has {len(names):,} tiers; the limit is {MAX_TIERS}. Check --data.tier_column, or set"
+        " it to none to bin the scores.",
+    )
+    if given:
+        wanted = dict.fromkeys(_tier_key(str(name).strip()) for name in _as_list(given))
+        for key, row in zip(keys, rows, strict=True):
+            require(key in wanted, f"Row {row} has the tier {names[key]!r}; add it to tier_order.")
+        unused = [str(key) for key in wanted if key not in names]
+        require(not unused, f"No row has the tier {', '.join(unused)}; drop it from tier_order.")
+        order, how = list(wanted), "as given"
+    elif all(isinstance(key, float) for key in names):
+        order, how = sorted(names), "by their numbers"
+    else:
+        listed = ", ".join(names.values())
+        unknown = f"The order of the tiers ({listed}) is not known"
+        fix = "List them from low to high, like --data.tier_order low,mid,high."
+        if score is None:
+            raise UserError(f"{unknown}, as there are no scores. {fix}")
+        index = number_keys(keys)
+        means = np.bincount(index, score) / np.bincount(index)
+        require(len(set(means)) == len(means), f"{unknown}: two have the same mean score. {fix}")
+        seen = list(dict.fromkeys(keys))
+        order, how = [seen[n] for n in np.argsort(means)], "by their mean score"
+    tier = np.array([order.index(key) for key in keys])
+    return tier, [names[key] for key in order], f"Tiers are ordered {how}."
+
+
+def _as_list(order: str | Sequence) -> Sequence:
+    if not isinstance(order, str):
+        return order
+    try:  # BaseLoader keeps `no` and `1` as they are written
+        return yaml.load(f"[{order.strip().strip('[]')}]", yaml.BaseLoader)
+    except yaml.YAMLError:
+        return order.split(",")
+
+
+def _groups_note(labels: Labels) -> str:
+    return f"The rows form {labels.block.max() + 1:,} independent groups."
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"

@@ -1,0 +1,190 @@
+"""The MLP probes of many splits as one module, each trained as it would be alone."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+from torchmetrics import MeanMetric
+
+from belief_lab.datamodules.probe_rows import ProbeTask
+
+WEIGHT_DECAY = 1e-6
+"""About scikit-learn's L2 penalty of 1e-4 over a batch of 200."""
+MIN_GAIN = 1e-3
+"""A smaller fall of the stopping loss does not renew a network's patience."""
+
+
+class MlpProbeBank(lightning.LightningModule):
+    """ReLU networks under Adam: squared error on the standardised score, or cross-entropy.
+
+    Each network has parameters of its own, so one that has stopped gets no gradient and costs
+    nothing. It keeps the weights that did best on its stopping rows. `n_tiers` is 0 for
+    regression.
+    """
+
+    best_loss: Tensor
+    stale: Tensor
+    targets: Tensor
+
+    def __init__(
+        self,
+        tasks: Sequence[ProbeTask],
+        *,
+        n_tiers: int,
+        hidden: list[int],
+        learning_rate: float,
+        patience: int,
+        steps_per_epoch: int,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore=["tasks"])
+        self.tasks, self.n_tiers, self.learning_rate = tasks, n_tiers, learning_rate
+        self.patience, self.steps_per_epoch = patience, steps_per_epoch
+        self.sizes = [*hidden, n_tiers or 1]
+        self.networks = nn.ModuleList(_Network(task, self.sizes) for task in tasks)
+        fitted = [task.targets[task.fit] for task in tasks]
+        self.scales = [(0, 1) if n_tiers else (y.mean(), y.std() or 1) for y in fitted]
+        targets = [
+            (t.targets - mean) / sd for t, (mean, sd) in zip(tasks, self.scales, strict=True)
+        ]
+        self.register_buffer("targets", torch.tensor(np.array(targets)).float(), persistent=False)
+        self.register_buffer("best_loss", torch.full((len(tasks),), torch.inf))
+        self.register_buffer("stale", torch.zeros(len(tasks), dtype=torch.long))
+        self.training_loss = MeanMetric()
+
+    def forward(self, members: list[int], rows: Sequence[np.ndarray]) -> Tensor:
+        """Outputs (members, most rows, outputs) of some networks, each on its own rows."""
+        networks: list[Any] = [self.networks[n] for n in members]
+        firsts = [net.first_layer(rows[n]) for n, net in zip(members, networks, strict=True)]
+        values = pad_sequence(firsts, batch_first=True)
+        shapes = _later_shapes(self.sizes)
+        later = torch.stack([net.later for net in networks]).split([a * b for a, b in shapes], 1)
+        bias, *layers = (part.unflatten(1, s) for part, s in zip(later, shapes, strict=True))
+        values = values + bias
+        for weight, bias in zip(layers[::2], layers[1::2], strict=True):
+            values = torch.baddbmm(bias, values.relu_(), weight)
+        return values
+
+    def losses(self, members: list[int], rows: Sequence[np.ndarray]) -> Tensor:
+        """Each network's mean loss on its rows: (members,)."""
+        outputs = self(members, rows)
+        own = [torch.from_numpy(rows[n]) for n in members]
+        index = pad_sequence(own, batch_first=True, padding_value=-1).to(self.device)
+        targets, real = self.targets[members].gather(1, index.clamp(min=0)), index >= 0
+        if self.n_tiers:
+            each = functional.cross_entropy(outputs.mT, targets.long(), reduction="none")
+        else:
+            each = (outputs[:, :, 0] - targets).square()
+        return (each * real).sum(1) / real.sum(1).clamp(min=1)
+
+    def training_step(self, rows: list[np.ndarray]) -> Tensor:
+        losses = self.losses(self._active(), rows)
+        self.training_loss.update(losses.detach())
+        return losses.sum()
+
+    def on_train_batch_start(self, *_: Any) -> int | None:
+        """Check between epochs, after any checkpoint, so that a resumed fit checks once too."""
+        if self.global_step and self.global_step % self.steps_per_epoch == 0:
+            self._keep_best()
+        return None if self._active() else -1
+
+    def on_train_end(self) -> None:
+        if self._active():
+            self._keep_best()
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.Adam(
+            self.parameters(), lr=self.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    @torch.no_grad()
+    def test_predictions(self) -> list[np.ndarray]:
+        """Each network's scores or tiers for its test rows, from its best weights."""
+        rows, predictions = [task.test for task in self.tasks], []
+        for n, (mean, sd) in enumerate(self.scales):
+            network: Any = self.networks[n]
+            network.first.copy_(network.best_first)
+            network.later.copy_(network.best_later)
+            outputs = self([n], rows)[0].cpu().double().numpy()
+            predictions.append(outputs.argmax(1) if self.n_tiers else outputs[:, 0] * sd + mean)
+        return predictions
+
+    def _active(self) -> list[int]:
+        return (self.stale < self.patience).nonzero()[:, 0].tolist()
+
+    @torch.no_grad()
+    def _keep_best(self) -> None:
+        members = self._active()
+        losses = self.losses(members, [task.stop for task in self.tasks])
+        for n, loss, best in zip(
+            members, losses.tolist(), self.best_loss[members].tolist(), strict=True
+        ):
+            self.stale[n] = 0 if loss < best - MIN_GAIN else self.stale[n] + 1
+            if loss < best:
+                network: Any = self.networks[n]
+                network.best_first.copy_(network.first)
+                network.best_later.copy_(network.later)
+                self.best_loss[n] = loss
+        scores = {"mlp/stopping_loss": self.best_loss.mean().item(), "mlp/training": len(members)}
+        if self.training_loss.update_called:
+            scores["mlp/loss"] = self.training_loss.compute().item()
+            self.training_loss.reset()
+        if self.logger is not None:
+            self.logger.log_metrics(scores, self.global_step)
+
+
+class _Network(nn.Module):
+    """One probe's weights, and its first layer, which sees centred and erased rows.
+
+    Centring and erasing would make sparse rows dense, so both are applied after the product:
+    (x − mean − ((x − mean)·read) write) W = xW − [1, (x − mean)·read] [mean; write] W.
+    """
+
+    basis: Tensor
+    loadings: Tensor
+
+    def __init__(self, task: ProbeTask, sizes: list[int]) -> None:
+        super().__init__()
+        self.x = task.x.astype(np.float32, copy=False)
+        rng, (rows, width) = np.random.default_rng(task.seed), task.x.shape
+        basis, loadings = [task.x[task.fit].mean(axis=0)], [np.ones(rows)]
+        if task.erasure:
+            read = task.erasure.read.astype(np.float32)
+            loadings.append(self.x @ read - basis[0] @ read)
+            basis.append(task.erasure.write)
+        for name, values in (("basis", np.array(basis)), ("loadings", np.array(loadings).T)):
+            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+
+        def glorot(inputs: int, outputs: int) -> np.ndarray:
+            return rng.uniform(-1, 1, (inputs + 1, outputs)) * np.sqrt(6 / (inputs + outputs))
+
+        first, *others = (glorot(*pair) for pair in pairwise([width, *sizes]))  # bias last
+        later = np.concatenate([first[-1], *(layer.ravel() for layer in others)])
+        self.first = nn.Parameter(torch.tensor(first[:-1]).float())
+        self.later = nn.Parameter(torch.tensor(later).float())
+        self.register_buffer("best_first", self.first.detach().clone())
+        self.register_buffer("best_later", self.later.detach().clone())
+
+    def first_layer(self, rows: np.ndarray) -> Tensor:
+        x, loadings = self.x[rows], self.loadings[rows]
+        if isinstance(x, np.ndarray):
+            dense = torch.from_numpy(x).to(self.first.device)
+            return dense.addmm_(loadings, self.basis, alpha=-1) @ self.first
+        indices, offsets, values = (
+            torch.from_numpy(part).to(self.first.device) for part in (x.indices, x.indptr, x.data)
+        )
+        product = functional.embedding_bag(
+            indices, self.first, offsets[:-1], mode="sum", per_sample_weights=values
+        )
+        return product - loadings @ (self.basis @ self.first)
+
+
+def _later_shapes(sizes: list[int]) -> list[tuple[int, int]]:
+    """The first layer's bias, then each other layer's weight and bias."""
+    return [(1, sizes[0]), *(s for a, b in pairwise(sizes) for s in ((a, b), (1, b)))]
