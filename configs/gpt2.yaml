@@ -10,9 +10,9 @@ sae:
   architecture: topk
   width: 3072
   k: 32
-  steps: 600
+  steps: 1000
   batch_size: 1024
-  learning_rate: 0.002
+  learning_rate: 0.005
 steering:  # a reduced grid; gemma2_9b has the full one
   enabled: true
   candidates: 2

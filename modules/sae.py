@@ -13,6 +13,8 @@ from belief_lab.modules.sparse_topk import SparseTopK
 
 DEAD_AFTER_ROWS = 50_000
 PROJECTED_ROWS = 1000
+START_NOISE = 0.5
+"""Tells apart latents that start from like rows."""
 
 
 class SaeModule(lightning.LightningModule):
@@ -46,7 +48,7 @@ class SaeModule(lightning.LightningModule):
     def start_from(self, examples: torch.Tensor, seed: int) -> None:
         """Point each latent near one of (latents, width) rows, at the best common scale."""
         noise = torch.randn(examples.shape, generator=torch.Generator().manual_seed(seed))
-        directions = torch.nn.functional.normalize(examples + NOISE * noise, dim=1)
+        directions = torch.nn.functional.normalize(examples + START_NOISE * noise, dim=1)
         self.sae.W_dec.copy_(directions)
         self.sae.W_enc.copy_(directions.T)
         sample = examples[:2048]
@@ -72,9 +74,7 @@ class SaeModule(lightning.LightningModule):
         anywhere = self.trainer.strategy.reduce(fired.float(), reduce_op="sum") > 0
         self.silent_rows.add_(self.batch_size).masked_fill_(anywhere, 0)
         loss = torch.stack(list(losses.values())).sum()
-        if self.logger is not None and self.global_step % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            named = {"sae/loss": loss} | {f"sae/{name}": part for name, part in losses.items()}
-            self.logger.log_metrics({n: v.item() for n, v in named.items()}, self.global_step)
+        self.log_dict({f"sae/{name}": part for name, part in (losses | {"loss": loss}).items()})
         # DDP averages over ranks, whose shares of a batch may differ by a row.
         return loss * (len(batch) * self.trainer.world_size / self.batch_size)
 
@@ -119,9 +119,6 @@ class SaeModule(lightning.LightningModule):
         sae.fold_W_dec_norm()
         sae.b_dec += mean
         return sae
-
-
-NOISE = 0.5
 
 
 def _build(architecture: str, inputs: int, width: int, k: int) -> TrainingSAE:

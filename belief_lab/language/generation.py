@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -132,3 +133,11 @@ class _Decoder:
         positions = (self.mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
         inputs = {"attention_mask": self.mask, "position_ids": positions, "use_cache": True}
         return self.model.read(tokens, [FINAL], past_key_values=self.cache, **inputs)[0][:, -1]
+
+
+def finished(written: np.ndarray, tokenizer: Any) -> list[tuple[list[int], str]]:
+    """The tokens and text of each continuation, up to the first special token such as EOS."""
+    special = set(tokenizer.all_special_ids)
+    special |= {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+    kept = [list(takewhile(lambda token: token not in special, row)) for row in written.tolist()]
+    return [(tokens, tokenizer.decode(tokens)) for tokens in kept]

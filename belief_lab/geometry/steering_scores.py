@@ -1,0 +1,77 @@
+"""Score judged continuations. A verdict is a vertex, `DEGENERATE` or `UNJUDGED`.
+
+A degenerate continuation is a miss. One that the judge gave no readable answer for is left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from belief_lab.stats.resampling import mean_interval
+
+DEGENERATE, UNJUDGED = -1, -2
+LEAST_SOUND = 2 / 3
+LEAST_ACCURACY = 0.15
+LEAST_DOCUMENTS = 8
+
+
+def is_degenerate(tokens: Sequence[int], text: str) -> bool:
+    """No letter or digit, or a loop: under half of the pairs of adjacent tokens are distinct."""
+    pairs = list(pairwise(tokens))
+    return not any(map(str.isalnum, text)) or 2 * len(set(pairs)) < len(pairs)
+
+
+def hit_rate(verdicts: np.ndarray, targets: np.ndarray | int) -> float | None:
+    judged = verdicts != UNJUDGED
+    return float(np.mean((verdicts == targets)[judged])) if judged.any() else None
+
+
+def sound_share(verdicts: np.ndarray) -> float:
+    """The share that was given to some vertex."""
+    return float(np.mean(verdicts >= 0))
+
+
+def qualifies(accuracies: Sequence[float | None]) -> bool:
+    """The published rule: two vertices' natural continuations are recognised often enough."""
+    return sum(a is not None and a >= LEAST_ACCURACY for a in accuracies) >= 2
+
+
+def best_cell(rates: Sequence[float | None], sound: Sequence[float]) -> int | None:
+    """The first cell with the highest hit rate, among those that are mostly sound."""
+    eligible = {i: r for i, r in enumerate(rates) if r is not None and sound[i] >= LEAST_SOUND}
+    return max(eligible, key=eligible.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class Effect:
+    steered_rate: float
+    unsteered_rate: float
+    random_rate: float
+    effect: float
+    """The steered rate, less the higher of the other two."""
+    interval: tuple[float, float] | None
+    """95%, by document. It is above zero only if the gain over each control is."""
+    trials: int
+    documents: int
+
+
+def steering_effect(
+    verdicts: np.ndarray, targets: np.ndarray, documents: np.ndarray, rng: np.random.Generator
+) -> Effect | None:
+    """`verdicts` is (3, trials): steered, unsteered, and moved in a random direction.
+
+    None if the judge answered for all three in too few of the trials.
+    """
+    whole = (verdicts != UNJUDGED).all(0)
+    if whole.mean() < LEAST_SOUND:
+        return None
+    hits, documents = (verdicts == targets)[:, whole].astype(float), documents[whole]
+    steered, unsteered, random = hits.mean(1).tolist()
+    n_documents, interval = len(np.unique(documents)), None
+    if n_documents >= LEAST_DOCUMENTS:
+        ends = np.min([mean_interval(hits[0] - other, documents, rng) for other in hits[1:]], 0)
+        interval = float(ends[0]), float(ends[1])
+    effect = steered - max(unsteered, random)
+    return Effect(steered, unsteered, random, effect, interval, len(documents), n_documents)

@@ -1,0 +1,161 @@
+"""Ask a chat model, on this machine or behind an OpenAI-compatible server, and keep its replies."""
+
+import hashlib
+import json
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+
+from belief_lab.errors import UserError, require
+from belief_lab.language.models import Model, load_model, model_source
+from belief_lab.runs.stages import Job, Source
+from belief_lab.runs.store import is_whole, read_json, write_json
+from belief_lab.settings.steering import JudgeSettings
+
+COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unparsable")
+FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+LOCAL_BATCH = 4
+
+Reply = tuple[str, Counter[str]]
+"""The text, and what went wrong on the way to it."""
+
+
+def chat_source(settings: JudgeSettings) -> Source:
+    if settings.url:
+        return Source(settings.url, f"{settings.model} at {settings.url.rstrip('/')}")
+    return model_source(str(settings.model))
+
+
+def quoted(text: str) -> str:
+    """Text as a one-line JSON string in which no chat template's marker can survive."""
+    line = json.dumps(text, ensure_ascii=False)
+    return re.sub(r"<|\[(?=[/A-Z])|[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
+
+
+class Chat:
+    """Greedy replies to single questions. Each is stored in `cache` as soon as it comes."""
+
+    def __init__(self, settings: JudgeSettings, source: Source, cache: Path, job: Job) -> None:
+        self.settings, self.source, self.cache, self.job = settings, source, cache, job
+
+    def ask(self, questions: Sequence[str], tokens: int, counts: Counter[str]) -> list[str]:
+        """The replies; `counts` gains their number, and the failed tries that came before them."""
+        files = {question: self._file(question, tokens) for question in questions}
+        missing = [question for question, file in files.items() if not is_whole(file)]
+        fetch = self._from_server if self.settings.url else self._from_model
+        for question, (text, troubles) in zip(missing, fetch(missing, tokens), strict=True):
+            write_json(files[question], {"text": text, "troubles": troubles})
+        stored = {question: read_json(file) for question, file in files.items()}
+        for reply in stored.values():
+            counts.update(reply["troubles"])
+        counts["replies"] += len(questions)
+        return [stored[question]["text"] for question in questions]
+
+    def _file(self, question: str, tokens: int) -> Path:
+        precision = None if self.settings.url else self.job.precision
+        asked = json.dumps([self.source.fingerprint, precision, tokens, question])
+        name = hashlib.sha256(asked.encode()).hexdigest()
+        return self.cache / name[:2] / f"{name[2:32]}.json"
+
+    @cached_property
+    def _model(self) -> Model:
+        model = load_model(self.source, self.job)
+        require(
+            model.tokenizer is not None and model.tokenizer.chat_template,
+            f"judge.model {self.settings.model} has no chat template; name an instruct model.",
+        )
+        return model
+
+    def _from_model(self, questions: list[str], tokens: int) -> Iterator[Reply]:
+        from belief_lab.language.generation import finished, generate
+
+        for first in range(0, len(questions), LOCAL_BATCH):
+            prompts = [self._tokens(q, tokens) for q in questions[first : first + LOCAL_BATCH]]
+            for _, text in finished(generate(self._model, prompts, tokens), self._model.tokenizer):
+                yield text, Counter()
+
+    def _tokens(self, question: str, new: int) -> np.ndarray:
+        ids = self._model.tokenizer.apply_chat_template(
+            [{"role": "user", "content": question}],
+            add_generation_prompt=True,
+            return_dict=False,
+            enable_thinking=False,
+        )
+        require(
+            len(ids) + new <= self._model.context,
+            f"A question of {len(ids)} tokens is too long for {self.settings.model}."
+            " Lower judge.shown or labels.examples, or name another judge.model.",
+        )
+        return np.array(ids)
+
+    def _from_server(self, questions: list[str], tokens: int) -> Iterator[Reply]:
+        key = os.environ.get(self.settings.key_variable, "").strip()
+        require(
+            key.isascii() and key.isprintable(),
+            f"The variable {self.settings.key_variable} holds characters that no key has.",
+        )
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        with (
+            httpx.Client(headers=headers, timeout=self.settings.timeout) as client,
+            ThreadPoolExecutor(self.settings.concurrency) as pool,
+        ):
+            yield from pool.map(lambda q: self._request(client, q, tokens, key), questions)
+
+    def _request(self, client: httpx.Client, question: str, tokens: int, key: str) -> Reply:
+        address = f"{self.source.location.rstrip('/')}/chat/completions"
+        body = {
+            "model": self.settings.model,
+            "messages": [{"role": "user", "content": question}],
+            "max_tokens": tokens,
+            "temperature": 0,
+            "stream": False,
+        }
+        troubles: Counter[str] = Counter()
+        wait = 0.0
+        for attempt in range(self.settings.retries + 1):
+            time.sleep(min(wait, LONGEST_WAIT))
+            wait = FIRST_WAIT * 2**attempt
+            try:
+                response = client.post(address, json=body)
+            except httpx.RequestError as error:
+                timed_out = isinstance(error, httpx.TimeoutException)
+                troubles["timeouts" if timed_out else "server_errors"] += 1
+                last = "timed out" if timed_out else "could not connect"
+                continue
+            if response.status_code not in (408, 429) and not response.is_server_error:
+                return self._content(response, key), troubles
+            troubles["rate_limited" if response.status_code == 429 else "server_errors"] += 1
+            last = f"got status {response.status_code}"
+            if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                wait = int(asked)
+        raise UserError(
+            f"{address} gave no reply in {troubles.total()} tries; the last {last}. Check the"
+            " server, or raise judge.timeout or judge.retries. Earlier replies are kept."
+        )
+
+    def _content(self, response: httpx.Response, key: str) -> str:
+        def hidden(text: str) -> str:
+            return text.replace(key, "[key]") if key else text
+
+        require(
+            response.status_code not in (401, 403),
+            f"{response.url} refused the key; put a valid one in {self.settings.key_variable}.",
+        )
+        try:
+            content: Any = response.json()["choices"][0]["message"].get("content")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            said = " ".join(hidden(response.text).split())[:200]
+            raise UserError(
+                f"{response.url} answered {response.status_code} with no chat reply; check"
+                f" judge.url and judge.model. It said: {said}"
+            ) from None
+        return hidden(content).encode(errors="replace").decode() if isinstance(content, str) else ""
