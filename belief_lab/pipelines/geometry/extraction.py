@@ -1,5 +1,6 @@
 """Run the model over the chunks once, as far as the site, and store the rows."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -66,18 +67,24 @@ def encode_rows(job: Job, *, rows: Rows, sae: Stage) -> None:
 def read_chunks(
     model: Model, chunks: dict[str, np.ndarray], site: str, batch_tokens: int
 ) -> np.ndarray:
-    """(positions, width) for each chunk's real positions in turn. Like lengths run together."""
+    """(positions, width) for each chunk's real positions in turn."""
     lengths = chunks["length"]
     starts = np.cumsum(lengths) - lengths
     activations = np.empty((lengths.sum(), model.width), np.float32)
-    waiting = np.argsort(-lengths, kind="stable")
-    while len(waiting):
-        longest = lengths[waiting[0]]
-        batch, waiting = np.split(waiting, [max(1, batch_tokens // longest)])
+    for batch in like_lengths(lengths, batch_tokens):
+        longest = lengths[batch[0]]
         residuals = model.residuals(chunks["tokens"][batch, :longest], site).cpu().numpy()
         for start, length, values in zip(starts[batch], lengths[batch], residuals, strict=True):
             activations[start : start + length] = values[:length]
     return activations
+
+
+def like_lengths(lengths: np.ndarray, batch_tokens: int) -> Iterator[np.ndarray]:
+    """Batches of the chunks that are not empty, each led by its longest."""
+    waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(1, batch_tokens // lengths[waiting[0]])])
+        yield batch
 
 
 def _keep(
