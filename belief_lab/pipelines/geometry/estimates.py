@@ -19,7 +19,7 @@ LARGE_MODEL = 2e9
 def plan_language(model: ModelSettings, data: DataSettings, sae: SaeSettings) -> Plan:
     """Check the corpus, the model's config and a stored SAE, and estimate the cost."""
     lines, tokens = _survey(data)
-    sizes, stated = _sizes(model)
+    sizes, stated = model_sizes(model)
     block = int(model.site.split(".")[1])
     require(
         sizes.layers is None or block < sizes.layers,
@@ -56,7 +56,7 @@ def plan_language(model: ModelSettings, data: DataSettings, sae: SaeSettings) ->
     )
 
 
-def _sizes(model: ModelSettings) -> tuple[Sizes, bool]:
+def model_sizes(model: ModelSettings) -> tuple[Sizes, bool]:
     """The model's sizes, and whether they are only those that the settings state."""
     require(model.name, "model.name is unset; name a hub model or a folder.")
     name = str(model.name)
