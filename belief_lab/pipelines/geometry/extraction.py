@@ -50,7 +50,7 @@ def extract(
         kept, index = _keep(activations, chunks, shard, has_bos)
         activations = activations[kept]
         if encoder is not None:
-            _write_latents(job, shard, encode(encoder, activations))
+            write_latents(job, shard, encode(encoder, activations))
         if shard < dense:
             write_arrays(shard_file(job.path, "dense", shard), {"activations": activations})
         write_arrays(shard_file(job.path, "rows", shard), index)
@@ -61,7 +61,7 @@ def encode_rows(job: Job, *, rows: Rows, sae: Stage) -> None:
     encoder = load_sae(sae.path, job.device)
     shards = job.to_do(rows.shards, lambda shard: shard_file(job.path, "latents", shard))
     for shard in console.track(shards, "encoding"):
-        _write_latents(job, shard, encode(encoder, rows.dense(shard)))
+        write_latents(job, shard, encode(encoder, rows.dense(shard)))
 
 
 def read_chunks(
@@ -131,6 +131,6 @@ def _first_shards(tokens: Stage, wanted: int) -> int:
     return total
 
 
-def _write_latents(job: Job, shard: int, latents: csr_array) -> None:
+def write_latents(job: Job, shard: int, latents: csr_array) -> None:
     parts = {name: getattr(latents, name) for name in ("indptr", "indices", "data", "shape")}
     write_arrays(shard_file(job.path, "latents", shard), parts)
