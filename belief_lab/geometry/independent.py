@@ -1,0 +1,83 @@
+"""Independent subspace analysis: ICA, then groups of sources that depend on each other."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import qr
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from belief_lab.errors import require
+from belief_lab.stats.regression import principal_axes
+
+MOST_CORRELATION = 0.2
+"""Between any views of two sources in different groups."""
+LEAST_COHESION = 0.5
+"""An eigenvalue above this marks a group whose dependence lies mostly within it."""
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    read: np.ndarray
+    """(width, sources): sources = x @ read, uncorrelated and of unit variance."""
+    write: np.ndarray
+    """(sources, width)."""
+    groups: np.ndarray
+    """(sources,), numbered from the group that holds most variance."""
+
+
+def independent_subspaces(x: np.ndarray, most: int, rng: np.random.Generator) -> Decomposition:
+    """Decompose centred (rows, width), choosing the dimension and the groups from the data.
+
+    Every dimension up to `most` is tried, and the one with the most independent groups is kept.
+    Leading components are well determined only where their spectrum has a gap, so among equals
+    it is the one whose gap, times the variance before it, is largest.
+    """
+    variances, axes = principal_axes(x)
+    most = min(most, np.count_nonzero(variances > 1e-8 * variances[0]))
+    require(most >= 2, "The residual stream varies along fewer than two directions at this site.")
+    drops = -np.diff(np.sqrt(np.r_[variances, 0]))
+    found = {n: _decompose(x, variances[:n], axes[:, :n], rng) for n in range(2, most + 1)}
+    return found[
+        max(found, key=lambda n: (found[n].groups.max(), drops[n - 1] * variances[:n].sum()))
+    ]
+
+
+def dependence(sources: np.ndarray) -> np.ndarray:
+    """For each pair, the largest squared correlation among s, tanh s, |s| and s²."""
+    n = sources.shape[1]
+    views = np.stack([sources, np.tanh(sources), abs(sources), sources**2], 2)
+    views = (views - views.mean(0)) / views.std(0).clip(1e-6)
+    flat = views.reshape(len(views), -1)
+    squares = np.square(flat.T @ flat / len(flat)).reshape(n, 4, n, 4).max((1, 3))
+    return squares * (1 - np.eye(n))
+
+
+def group_sources(affinity: np.ndarray) -> np.ndarray:
+    """Spectral clustering into the most groups, of two or more, that are independent of each other."""
+    degrees = np.sqrt(affinity.sum(1)).clip(1e-12)
+    values, vectors = np.linalg.eigh(affinity / degrees / degrees[:, None])
+    for count in range(min(len(values) // 2, np.count_nonzero(values > LEAST_COHESION)), 1, -1):
+        embedding = vectors[:, -count:] / degrees[:, None]
+        seeds = qr(embedding.T, pivoting=True)[2][:count]
+        labels = abs(embedding @ np.linalg.pinv(embedding[seeds])).argmax(1)
+        across = affinity[labels[:, None] != labels]
+        if np.bincount(labels).min() >= 2 and across.max() <= MOST_CORRELATION**2:
+            return labels
+    return np.zeros(len(affinity), int)
+
+
+def _decompose(
+    x: np.ndarray, variances: np.ndarray, axes: np.ndarray, rng: np.random.Generator
+) -> Decomposition:
+    whiten = axes / np.sqrt(variances)
+    with warnings.catch_warnings():
+        # Within a dependent group no rotation is best, so ICA may not settle; the group does.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        ica = FastICA(whiten=False, max_iter=100, random_state=rng.integers(2**31)).fit(x @ whiten)
+    read = whiten @ ica.components_.T
+    write = ica.components_ @ (axes * np.sqrt(variances)).T
+    labels = group_sources(dependence(x @ read))
+    held = np.bincount(labels, np.square(write).sum(1))
+    return Decomposition(read, write, np.argsort(np.argsort(-held))[labels])

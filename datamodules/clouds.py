@@ -1,0 +1,40 @@
+"""Batches for a bank of AANets, each of which learns one cloud of points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from belief_lab.datamodules.stepped import SteppedData
+from belief_lab.modules.aanet_bank import stack_padded
+from belief_lab.runs.stages import derive_seed
+
+
+class CloudData(SteppedData):
+    """A network's batch depends on the seed, the step and its cloud, not on the rest of the bank.
+
+    clouds: each (rows, width). owners: the cloud of each network.
+    """
+
+    def __init__(
+        self,
+        clouds: Sequence[np.ndarray],
+        owners: Sequence[int],
+        bottleneck: int,
+        batch_size: int,
+        seed: int,
+    ) -> None:
+        super().__init__()
+        self.points = stack_padded(clouds)
+        self.owners = torch.tensor(owners)[:, None]
+        self.rows = torch.tensor([len(clouds[owner]) for owner in owners])[:, None]
+        self.bottleneck, self.batch_size, self.seed = bottleneck, batch_size, seed
+
+    def batch(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Points (networks, batch, width) and unit noise (batch, bottleneck)."""
+        rng = np.random.default_rng(derive_seed(self.seed, "aanet batch", step))
+        places = (torch.from_numpy(rng.random(self.batch_size)) * self.rows).long()
+        noise = rng.standard_normal((self.bottleneck, self.batch_size), np.float32).T
+        flat = (self.owners * self.points.shape[1] + places).flatten()
+        points = self.points.flatten(0, 1).index_select(0, flat)
+        return points.unflatten(0, places.shape), torch.from_numpy(noise)
