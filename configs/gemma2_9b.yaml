@@ -30,3 +30,13 @@ judge:  # the paper's judge is Qwen2.5-72B: serve it, then set kind to chat, mod
   kind: embedding
 labels:
   enabled: true  # once judge.model names a chat model
+clustering:
+  clusters: [512, 768]
+  min_firing: 0.00001
+aanet:
+  steps: 3000
+  batch_size: 256
+  rows: 10000
+  bank_size: 1024
+tests:
+  candidates: 13

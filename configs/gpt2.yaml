@@ -28,3 +28,6 @@ judge:
   examples: 12
 labels:
   enabled: true  # once judge.model names a chat model
+clustering:
+  clusters: [150]
+  min_firing: 0.0005

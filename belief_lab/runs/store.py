@@ -52,8 +52,8 @@ def plain(value: Any) -> Any:
     return value
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(plain(value), indent=1, allow_nan=False) + "\n")
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(plain(value), indent=indent, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -1,0 +1,137 @@
+"""Ways to propose candidates. Each is a stage that writes its candidates and their matched nulls."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from belief_lab.datamodules.rows import Rows
+from belief_lab.errors import require
+from belief_lab.geometry.candidates import Candidate, Subspace, candidate_of
+from belief_lab.geometry.independent import independent_subspaces
+from belief_lab.geometry.k_subspaces import Directions, k_subspaces, matched_labels
+from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.runs.store import write_arrays, write_json
+from belief_lab.settings.analysis import ClusteringSettings, SubspaceSettings
+from belief_lab.stats.regression import lookup
+from belief_lab.stats.splits import Split
+
+OWN_POSITIONS = 16
+"""The first positions each have a mean of their own; beyond them, positions are pooled."""
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """Every method's candidates and nulls, and the rows that they are read from."""
+
+    rows: Rows
+    sae: Stage
+    methods: list[Stage]
+
+    def listing(self) -> list[dict[str, Any]]:
+        """Each one's id, method, is_null and n_features, and what its method says of it."""
+        return [entry for method in self.methods for entry in method.json("candidates")]
+
+    def load(self, ids: Iterable[str]) -> dict[str, Candidate]:
+        decoder = self.sae.arrays("decoder")["decoder"]
+        stored: dict[str, dict[str, np.ndarray]] = {name: {} for name in ids}
+        for method in self.methods:
+            for key, values in method.arrays("candidates").items():
+                name, _, part = key.partition("/")
+                stored.get(name, {})[part] = values
+        for arrays in stored.values():
+            if "latents" in arrays:
+                arrays["write"] = decoder[arrays["latents"]]
+        return {name: candidate_of(arrays) for name, arrays in stored.items()}
+
+
+def write_candidates(
+    job: Job, listing: list[dict[str, Any]], arrays: Mapping[str, Mapping[str, np.ndarray]]
+) -> None:
+    """By id, a cluster's `latents`, or all the fields of a subspace."""
+    flat = {f"{name}/{part}": a for name, parts in arrays.items() for part, a in parts.items()}
+    write_arrays(job.path / "candidates.safetensors", flat)
+    write_json(job.path / "candidates.json", listing)
+
+
+@stage("k_subspaces", version=1)
+def cluster_latents(job: Job, *, rows: Rows, sae: Stage, settings: ClusteringSettings) -> None:
+    """Nulls take the same latents, permuted among the clusters."""
+    rates = _firing_rates(rows)
+    frequent = np.flatnonzero((rates >= settings.min_firing) & (rates > 0))
+    directions = Directions(sae.arrays("decoder")["decoder"][frequent])
+    kept = directions.distinct()
+    require(
+        len(kept) >= max(settings.clusters),
+        f"Only {len(kept)} distinct latents fire on {settings.min_firing:.2%} of rows, too few for"
+        f" {max(settings.clusters)} clusters. Lower clustering.clusters or clustering.min_firing.",
+    )
+    listing, arrays = [], {}
+    for count in settings.clusters:
+        found = k_subspaces(directions, kept, count, settings.rounds)
+        permuted = matched_labels(found.labels, rates[frequent], job.rng("nulls", count))
+        for is_null, labels in ((False, found.labels), (True, permuted)):
+            for cluster in range(count):
+                name, latents = f"{'null_' * is_null}{count}_{cluster}", frequent[labels == cluster]
+                latents = latents[np.argsort(-rates[latents], kind="stable")]
+                arrays[name] = {"latents": latents}
+                about = {"clusters": count, "mean_firing": rates[latents].mean()}
+                listing.append(entry(name, "k_subspaces", is_null, len(latents)) | about)
+    write_candidates(job, listing, arrays)
+
+
+@stage("independent_subspaces", version=1)
+def separate_subspaces(job: Job, *, rows: Rows, sae: Stage, settings: SubspaceSettings) -> None:
+    """Nulls are random subspaces of the same dimensions."""
+    x, positions = _fit_rows(job, rows, settings.rows)
+    cells = np.arange(OWN_POSITIONS + 1)
+    known = np.arange(len(x) + len(cells)) < len(x)
+    padded = np.r_[x, np.zeros((len(cells), x.shape[1]), x.dtype)]
+    centres = lookup(np.r_[positions.clip(max=OWN_POSITIONS), cells], padded, known)
+    found = independent_subspaces(x - centres[known], settings.max_dimension, job.rng("ica"))
+    decoder = sae.arrays("decoder")["decoder"]
+    listing, arrays = [], {}
+    for is_null in (False, True):
+        for group in range(found.groups.max() + 1):
+            read, write = found.read[:, found.groups == group], found.write[found.groups == group]
+            if is_null:
+                read = np.linalg.qr(job.rng("nulls", group).normal(size=read.shape))[0]
+                write = read.T
+            name = f"{'null_' * is_null}isa_{group}"
+            arrays[name] = vars(Subspace(write, read, centres[~known] @ read))
+            about = {"latents_within": _latents_within(decoder, write)}
+            listing.append(entry(name, "independent_subspaces", is_null, len(write)) | about)
+    write_candidates(job, listing, arrays)
+
+
+def entry(name: str, method: str, is_null: bool, n_features: int) -> dict[str, Any]:
+    return {"id": name, "method": method, "is_null": is_null, "n_features": n_features}
+
+
+def _firing_rates(rows: Rows) -> np.ndarray:
+    fired, total = np.zeros(1), 0
+    for shard in rows.shards:
+        latents = rows.sparse(shard)[rows.index(shard).split == Split.FIT]
+        fired = fired + np.bincount(latents.indices, minlength=latents.shape[1])
+        total += latents.shape[0]
+    return fired / total
+
+
+def _fit_rows(job: Job, rows: Rows, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `most` fit rows, drawn evenly from the dense shards, and their positions."""
+    total = sum(int((rows.index(shard).split == Split.FIT).sum()) for shard in rows.dense_shards)
+    x, positions = [], []
+    for shard in rows.dense_shards:
+        index = rows.index(shard)
+        drawn = job.rng("ica rows", shard).random(len(index)) < most / total
+        x.append(rows.dense(shard)[drawn & (index.split == Split.FIT)])
+        positions.append(index.position[drawn & (index.split == Split.FIT)])
+    return np.concatenate(x), np.concatenate(positions)
+
+
+def _latents_within(decoder: np.ndarray, write: np.ndarray) -> list[int]:
+    """Latents with over half of their decoder row's squared length in the span, most first."""
+    inside = np.square(decoder @ np.linalg.qr(write.T)[0].astype(decoder.dtype)).sum(1)
+    shares = inside / np.einsum("ij,ij->i", decoder, decoder).clip(1e-12)
+    return np.argsort(-shares)[: np.count_nonzero(shares > 0.5)].tolist()

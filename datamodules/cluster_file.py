@@ -1,0 +1,89 @@
+"""Read one cluster of latents, with its targets, from a user's .npz file."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from belief_lab.errors import UserError, require
+
+MAX_BYTES, MAX_LATENTS = 4_000_000_000, 2048
+LAYOUT = "latents (rows × m), decoder (m × d), targets (rows × t), groups (rows) and tokens (rows)"
+
+
+@dataclass(frozen=True)
+class ClusterFile:
+    latents: np.ndarray
+    decoder: np.ndarray
+    targets: np.ndarray
+    groups: np.ndarray
+    """Numbered from 0."""
+    tokens: np.ndarray | None
+    """Numbered from 0."""
+
+
+def read_cluster(path: str | Path) -> ClusterFile:
+    stored = _load(Path(path).expanduser())
+    missing = [name for name in ("latents", "decoder", "targets", "groups") if name not in stored]
+    require(not missing, f"{path} has no {' or '.join(missing)}; it needs {LAYOUT}.")
+    latents, decoder, targets = (
+        _matrix(stored, name) for name in ("latents", "decoder", "targets")
+    )
+    rows, width = latents.shape
+    require(
+        width <= MAX_LATENTS,
+        f"latents has {width:,} columns; a cluster has {MAX_LATENTS:,} at most.",
+    )
+    require(
+        len(decoder) == width,
+        f"decoder has {len(decoder)} rows; give one for each of {width} latents.",
+    )
+    require(len(targets) == rows, f"targets has {len(targets):,} rows, and latents has {rows:,}.")
+    tokens = _labels(stored, "tokens", rows) if "tokens" in stored else None
+    return ClusterFile(latents, decoder, targets, _labels(stored, "groups", rows), tokens)
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    require(path.is_file(), f"data.path {path} is not a file; name an .npz with {LAYOUT}.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        require(size <= MAX_BYTES, f"{path} holds over {MAX_BYTES / 1e9:.0f} GB; give fewer rows.")
+        with np.load(path, allow_pickle=False) as file:
+            names = ("latents", "decoder", "targets", "groups", "tokens")
+            return {name: np.asarray(file[name]) for name in names if name in file}
+    except UserError:
+        raise
+    except (ValueError, zipfile.BadZipFile, zlib.error, EOFError, MemoryError):
+        raise UserError(
+            f"{path} is not a readable .npz of plain arrays. Save it with numpy.savez, without"
+            f" object arrays: {LAYOUT}."
+        ) from None
+
+
+def _matrix(stored: dict[str, np.ndarray], name: str) -> np.ndarray:
+    values = stored[name]
+    values = values[:, None] if name == "targets" and values.ndim == 1 else values
+    require(
+        values.ndim == 2 and values.size and values.dtype.kind in "fiub",
+        f"{name} must be a matrix of numbers; it has shape {values.shape} and type {values.dtype}.",
+    )
+    usable = (abs(values.astype(float)) < 1e15).all(1)
+    require(
+        usable.all(), f"{name} has NaN, infinity or a value over 1e15 in row {usable.argmin()}."
+    )
+    return values.astype(np.float32)
+
+
+def _labels(stored: dict[str, np.ndarray], name: str, rows: int) -> np.ndarray:
+    values = stored[name]
+    require(
+        values.shape in ((rows,), (rows, 1)),
+        f"{name} has shape {values.shape}; give one label for each of the {rows:,} rows.",
+    )
+    if values.dtype.kind == "f":
+        whole = (np.isfinite(values) & (values == np.floor(values))).ravel()
+        require(whole.all(), f"{name} must be whole numbers or strings; see row {whole.argmin()}.")
+    return np.unique(values.ravel(), return_inverse=True)[1]
