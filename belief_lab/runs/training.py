@@ -44,7 +44,7 @@ def fit(
         precision="32-true" if full_precision else job.precision,
         max_steps=steps,
         max_epochs=1,
-        logger=TensorBoardLogger(job.logs, name="", version=shard or "", default_hp_metric=False),
+        logger=TensorBoardLogger(job.logs, name="", version=shard or ""),
         log_every_n_steps=max(1, min(25, steps // 10)),
         val_check_interval=min(validate_every, steps) if validate_every else None,
         check_val_every_n_epoch=None if validate_every else 1,
