@@ -49,10 +49,14 @@ class Effect:
     steered_rate: float
     unsteered_rate: float
     random_rate: float
+    blind_rate: float
+    """The steered rate with targets shuffled among trials: what erasing the prompt would score."""
     effect: float
     """The steered rate, less the higher of the other two."""
     interval: tuple[float, float] | None
     """95%, by document. It is above zero only if the gain over each control is."""
+    aimed: bool | None
+    """Whether the same kind of interval puts the steered rate above the blind one."""
     trials: int
     documents: int
 
@@ -69,9 +73,12 @@ def steering_effect(
         return None
     hits, documents = (verdicts == targets)[:, whole].astype(float), documents[whole]
     steered, unsteered, random = hits.mean(1).tolist()
-    n_documents, interval = len(np.unique(documents)), None
+    blind = (verdicts[0, whole, None] == targets[whole]).mean(1)
+    n_documents, interval, aimed = len(np.unique(documents)), None, None
     if n_documents >= LEAST_DOCUMENTS:
         ends = np.min([mean_interval(hits[0] - other, documents, rng) for other in hits[1:]], 0)
         interval = float(ends[0]), float(ends[1])
+        aimed = mean_interval(hits[0] - blind, documents, rng)[0] > 0
+    rates = steered, unsteered, random, float(blind.mean())
     effect = steered - max(unsteered, random)
-    return Effect(steered, unsteered, random, effect, interval, len(documents), n_documents)
+    return Effect(*rates, effect, interval, aimed, len(documents), n_documents)

@@ -275,11 +275,17 @@ def load_model(source: Source, job: Job, gpus: int = 1) -> Model:
             revision=revision(source),
             dtype=dtype,
             tokenizer=load_tokenizer(source),
-            hf_config_overrides={"output_attentions": False},
+            hf_config_overrides={"output_attentions": False, **_fused_gelu(source)},
             **placement,
         )
     # The bridge changes the special tokens of the tokenizer it is given, so load another.
     return Model(bridge.eval(), load_tokenizer(source))
+
+
+def _fused_gelu(source: Source) -> dict[str, str]:
+    """GPT-2's GELU as one kernel in place of eight: the same function, in less time."""
+    slow = read_json(config_file(source.location)).get("activation_function") == "gelu_new"
+    return {"activation_function": "gelu_pytorch_tanh"} if slow else {}
 
 
 def _placement(job: Job, gpus: int) -> dict[str, Any]:

@@ -46,9 +46,7 @@ def extract(
     model = load_model(source, job, gpus)
     for shard in console.track(shards, "reading the model"):
         chunks = read_arrays(shard_file(tokens.path, "chunks", shard))
-        activations = read_chunks(model, chunks, site, BATCH_TOKENS[job.accelerator])
-        kept, index = _keep(activations, chunks, shard, has_bos)
-        activations = activations[kept]
+        activations, index = read_shard(job, model, chunks, site, shard, has_bos)
         if encoder is not None:
             write_latents(job, shard, encode(encoder, activations))
         if shard < dense:
@@ -62,6 +60,15 @@ def encode_rows(job: Job, *, rows: Rows, sae: Stage) -> None:
     shards = job.to_do(rows.shards, lambda shard: shard_file(job.path, "latents", shard))
     for shard in console.track(shards, "encoding"):
         write_latents(job, shard, encode(encoder, rows.dense(shard)))
+
+
+def read_shard(
+    job: Job, model: Model, chunks: dict[str, np.ndarray], site: str, shard: int, has_bos: bool
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A shard's rows, (rows, width), and their index."""
+    activations = read_chunks(model, chunks, site, BATCH_TOKENS[job.accelerator])
+    kept, index = _keep(activations, chunks, shard, has_bos)
+    return activations[kept], index
 
 
 def read_chunks(

@@ -1,0 +1,99 @@
+"""A TopK SAE on sparse sums of planted directions, against sae-lens's own trainer.
+
+Both take the same steps on the same standardised batches, and ours must explain as much
+held-out variance. Only ours is charged for reading shards, validating, logging and exporting.
+"""
+
+import tempfile
+import time
+from contextlib import redirect_stderr
+from importlib import import_module
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import torch
+from sae_lens import SAE, TopKTrainingSAE, TopKTrainingSAEConfig
+from sae_lens.config import LoggingConfig, SAETrainerConfig
+from sae_lens.training.sae_trainer import SAETrainer
+from sklearn.metrics import r2_score
+
+from belief_lab.datamodules.activations import ActivationData
+from belief_lab.datamodules.rows import RowIndex, Rows, shard_file
+from belief_lab.language.saes import load_sae
+from belief_lab.pipelines.geometry.dictionary import train_sae
+from belief_lab.runs.stages import Job, Source, Stage
+from belief_lab.runs.store import write_arrays, write_json
+from belief_lab.settings.sources import SaeTraining
+from belief_lab.stats.splits import Split, assign_splits
+
+SHARDS, ROWS, INPUTS = 6, 16_384, 256
+SETTINGS = SaeTraining(width=1024, k=16, steps=600, batch_size=512)
+BASELINE_RATE = 4e-3
+TOLERANCE = 0.005
+
+
+def planted_rows(folder: Path) -> Rows:
+    """Directions whose frequencies fall off as those of words do, and a little noise."""
+    rng = np.random.default_rng(0)
+    atoms = rng.normal(size=(2 * SETTINGS.width, INPUTS)).astype(np.float32)
+    frequency = 1 / (10 + np.arange(len(atoms)))
+    for shard in range(SHARDS):
+        dense = rng.normal(size=(ROWS, INPUTS)).astype(np.float32)
+        for _ in range(SETTINGS.k):
+            chosen = rng.choice(len(atoms), ROWS, p=frequency / frequency.sum())
+            dense += rng.exponential(size=(ROWS, 1)) * atoms[chosen]
+        split = assign_splits(np.arange(ROWS) // 128, shard)
+        write_arrays(shard_file(folder, "dense", shard), {"activations": dense})
+        index = dict.fromkeys(RowIndex.__annotations__, split)
+        write_arrays(shard_file(folder, "rows", shard), index)
+    write_json(folder / "summary.json", {"bos": False})
+    stage = Stage("planted", "", folder)
+    return Rows(stage, stage)
+
+
+def own_trainer(data: ActivationData) -> SAE:
+    torch.manual_seed(0)
+    sae = TopKTrainingSAE(TopKTrainingSAEConfig(INPUTS, SETTINGS.width, k=SETTINGS.k))
+    config = SAETrainerConfig(
+        total_training_samples=SETTINGS.steps * SETTINGS.batch_size,
+        train_batch_size_samples=SETTINGS.batch_size,
+        lr=BASELINE_RATE,
+        lr_end=0.0,
+        lr_warm_up_steps=SETTINGS.steps // 20,
+        lr_decay_steps=SETTINGS.steps // 5,
+        logger=LoggingConfig(log_to_wandb=False),
+    )
+    with redirect_stderr(StringIO()):  # its progress bar
+        return SAETrainer(config, sae, map(data.batch, range(SETTINGS.steps))).fit()
+
+
+@torch.no_grad()
+def explained(sae: SAE, x: np.ndarray) -> float:
+    return float(r2_score(x, sae(torch.from_numpy(x)), multioutput="variance_weighted"))
+
+
+def measure() -> dict[str, float]:
+    for module in ("belief_lab.modules.sae", "belief_lab.runs.training", "torch.utils.tensorboard"):
+        import_module(module)
+    with tempfile.TemporaryDirectory() as name:
+        rows, folder = planted_rows(Path(name)), Path(name, "sae")
+        data = ActivationData(rows, SETTINGS.batch_size, seed=0)
+        job, source = Job(folder, folder / "logs", seed=0), Source("planted", "")
+        start = time.perf_counter()
+        train_sae.build(job, rows=rows, settings=SETTINGS, source=source, site="planted")
+        middle = time.perf_counter()
+        theirs = own_trainer(data)
+        seconds, baseline_seconds = middle - start, time.perf_counter() - middle
+        held_out = rows.dense(0)[rows.index(0).split == Split.TEST]
+        found = explained(load_sae(folder), held_out)
+    expected = explained(theirs, (held_out - data.mean) * data.scale)
+    if found < expected - TOLERANCE:
+        raise AssertionError(f"Ours explains {found:.3f} of the variance, sae-lens {expected:.3f}.")
+    return {
+        "ratio": baseline_seconds / seconds,
+        "seconds": seconds,
+        "baseline_seconds": baseline_seconds,
+        "variance_explained": found,
+        "baseline_variance_explained": expected,
+    }

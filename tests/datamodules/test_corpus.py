@@ -1,0 +1,115 @@
+import gzip
+import json
+import tracemalloc
+
+import pyarrow
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+from belief_lab.datamodules import corpus
+from belief_lab.datamodules.corpus import DOCUMENT_CHARACTERS, Reader, corpus_files, cut
+from belief_lab.datamodules.draws import file_rounds, shuffled
+from belief_lab.errors import UserError
+
+LINE = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\ufeff")).filter(str.strip)
+DOCUMENTS = st.lists(st.lists(LINE, min_size=1).map(lambda ls: "\n".join(ls).strip()), min_size=1)
+
+
+def read(file, **settings):
+    return list(Reader(**settings).documents(file))
+
+
+@given(DOCUMENTS, st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+def test_every_format_gives_the_same_documents(tmp_path_factory, documents, newline, encoding):
+    folder = tmp_path_factory.mktemp("formats")
+    (folder / "a.txt").write_text("\n \n\n".join(documents), encoding, newline=newline)
+    records = "\n".join(json.dumps({"id": 1, "Text ": d}, ensure_ascii=False) for d in documents)
+    (folder / "b.JSONL").write_text(records, encoding, newline=newline)
+    (folder / "c.jsonl.gz").write_bytes(gzip.compress(records.encode(encoding)))
+    parquet.write_table(pyarrow.table({"text": documents}), folder / "d.parquet")
+    assert [read(file) for file in corpus_files(folder)[0]] == [documents] * 4
+
+
+@given(st.lists(st.tuples(st.text("ab \n", max_size=9), st.integers(1, 2000)), max_size=6))
+def test_cutting_loses_nothing_and_bounds_the_length(runs):
+    parts = [text * times for text, times in runs]
+    pieces = list(cut(parts))
+    assert "".join("".join(pieces).split()) == "".join("".join(parts).split())
+    assert all(0 < len(piece) <= DOCUMENT_CHARACTERS for piece in pieces)
+    assert pieces == list(cut(["".join(parts)]))
+
+
+@given(st.binary(max_size=200), st.sampled_from(["txt", "jsonl", "parquet", "txt.gz"]))
+def test_any_bytes_are_read_or_refused_by_name(tmp_path_factory, content, suffix):
+    file = tmp_path_factory.mktemp("bytes") / f"odd.{suffix}"
+    file.write_bytes(content)
+    try:
+        assert all(text == text.strip() != "" for text in read(file))
+    except UserError as error:
+        assert str(file) in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", b'{"text": "a"}\n\n{"text": "b', "line 3, is not a whole JSON"),
+        ("a.jsonl", b'{"body": "a"}', r"line 1, has no field 'text'.*\['body'\]"),
+        ("a.jsonl", b'{"text": ["a"]}', "line 1, holds list"),
+        ("a.jsonl", b'{"text": "\\ud800"}', "half of a Unicode pair"),
+        ("a.jsonl", b"[" * 100_000, "line 1"),
+        ("a.txt", "café".encode("cp1252"), "data.encoding"),
+        ("a.txt", "text".encode("utf-16-le"), "data.encoding"),
+        ("a.txt", b"a\n" + b"b" * 200_001, "line 2, is over"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_are_refused_with_the_place(tmp_path, monkeypatch, name, content, message):
+    monkeypatch.setattr(corpus, "MAX_LINE", 200_000)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / name)
+
+
+def test_other_encodings_and_fields_are_settings_and_empty_records_are_counted(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"b": "café"}\n{"b": null}\n{"b": " "}\n"None"', "utf-16")
+    reader = Reader("b", "utf-16")
+    assert list(reader.documents(tmp_path / "a.jsonl")) == ["café", "None"]
+    assert reader.skipped == {"empty": 2}
+
+
+def test_a_folder_counts_other_files_and_ignores_hidden_ones(tmp_path):
+    for name in ("deep/a.txt", "b.pdf", ".git/c.txt", "._a.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("text")
+    assert corpus_files(tmp_path) == ([tmp_path / "deep/a.txt"], 1)
+    with pytest.raises(UserError, match="save it as one"):
+        corpus_files(tmp_path / "b.pdf")
+
+
+def draw(file, characters, seed):
+    return shuffled(file_rounds(Reader(), [file], characters, seed), seed, file.with_name("spool"))
+
+
+def test_the_order_depends_on_the_seed_alone_and_repeats_are_counted(tmp_path):
+    documents = [f"document {i}" for i in range(300)]
+    (tmp_path / "a.txt").write_text("\n\n".join([*documents, documents[7]]))
+    (tmp_path / "b.txt").write_text("\n\n".join([documents[7], *reversed(documents)]))
+    order = list(draw(tmp_path / "a.txt", 10**9, seed=0))
+    assert dict(order) == dict.fromkeys(documents, 0) | {documents[7]: 1}
+    assert order == list(draw(tmp_path / "b.txt", 50, seed=0))
+    assert order != list(draw(tmp_path / "a.txt", 10**9, seed=1))
+
+
+def test_memory_is_flat_as_the_corpus_grows(tmp_path):
+    def peak(lines):
+        file = tmp_path / f"{lines}.txt"
+        file.write_text("".join(f"{i} {'word ' * 200}\n" for i in range(lines)))
+        tracemalloc.start()
+        assert sum(1 for _ in draw(file, 10**9, seed=0)) == lines // 4
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    assert peak(1000) * 1.2 > peak(10_000)

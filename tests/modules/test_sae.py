@@ -1,0 +1,110 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from sae_lens import TopKTrainingSAE, TopKTrainingSAEConfig
+from sae_lens.saes.sae import TrainStepInput
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from belief_lab.datamodules import activations
+from belief_lab.datamodules.activations import ActivationData
+from belief_lab.datamodules.rows import RowIndex, Rows, shard_file
+from belief_lab.language.saes import export_sae, load_sae
+from belief_lab.modules import sae as sae_module
+from belief_lab.modules.sae import SaeModule
+from belief_lab.modules.sparse_topk import SparseTopK
+from belief_lab.runs.stages import Job, Stage
+from belief_lab.runs.store import write_arrays
+from belief_lab.runs.training import fit
+from belief_lab.stats.splits import Split
+
+WIDTH, ATOMS = 24, 30
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """Four shards of sparse sums of known directions, far from the origin and of no unit scale."""
+    rng, stage = np.random.default_rng(0), Stage("rows", "key", tmp_path_factory.mktemp("rows"))
+    atoms = rng.normal(size=(ATOMS, WIDTH))
+    for shard in range(4):
+        codes = rng.uniform(1, 2, (1500, ATOMS)) * (rng.random((1500, ATOMS)) < 0.07)
+        dense = (7 * codes @ atoms + 50).astype(np.float32)
+        index = dict.fromkeys(RowIndex.__annotations__, np.arange(1500) % 3)
+        write_arrays(shard_file(stage.path, "rows", shard), index)
+        write_arrays(shard_file(stage.path, "dense", shard), {"activations": dense})
+    return Rows(stage, stage), atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
+
+
+def start(rows, architecture, steps):
+    data = ActivationData(rows, 128, seed=0)
+    module = SaeModule(architecture, WIDTH, 64, 3, 1.0, steps, 128, 1e-2)
+    module.start_from(data.examples(64), seed=0)
+    return module, data
+
+
+@pytest.mark.parametrize("dead", [0, 3, 20])
+def test_the_sparse_step_has_sae_lens_losses_and_gradients(dead):
+    generator = torch.Generator().manual_seed(0)
+    config = TopKTrainingSAEConfig(d_in=12, d_sae=40, k=15, dtype="float64")
+    ours, theirs = SparseTopK(config), TopKTrainingSAE(config)
+    for weights in ours.parameters():
+        weights.data = torch.randn(weights.shape, generator=generator, dtype=torch.float64)
+    ours.b_enc.data[-5:] = -100
+    theirs.load_state_dict(ours.state_dict())
+    x = torch.randn(50, 12, generator=generator, dtype=torch.float64)
+    step = TrainStepInput(x, {}, torch.arange(40) < dead, 0, False)
+    (losses, fired), expected = ours.sparse_step(step), theirs.training_forward_pass(step)
+    torch.testing.assert_close(losses, expected.losses)
+    assert torch.equal(fired, (expected.feature_acts > 0).any(0))
+    (sum(losses.values()) + expected.loss).backward()
+    for mine, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
+        torch.testing.assert_close(mine.grad, reference.grad)
+
+
+@pytest.mark.parametrize("architecture", ["topk", "l1", "jumprelu"])
+def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, job, architecture):
+    rows, atoms = planted
+    module, data = start(rows, architecture, 500)
+    before = (torch.nn.functional.normalize(module.sae.W_dec.detach()).numpy() @ atoms.T).max(0)
+    fit(job, module, data, steps=500, validate_every=250)
+    export_sae(module.for_raw_inputs(torch.from_numpy(data.mean), data.scale, {}), job.path)
+    sae, x = load_sae(job.path), torch.from_numpy(rows.dense(0))
+    decoder = sae.W_dec.detach().numpy()
+    np.testing.assert_allclose(np.linalg.norm(decoder, axis=1), 1, atol=1e-5)
+    assert np.median((decoder @ atoms.T).max(0)) > 0.95 > np.median(before)
+    mean = torch.from_numpy(data.mean)
+    expected = module.sae((x - mean) * data.scale) / data.scale + mean
+    torch.testing.assert_close(sae(x), expected, atol=1e-2, rtol=0)
+
+    events = EventAccumulator(str(job.logs)).Reload()
+    health = {f"sae/{name}" for name in ("loss", "mse_loss", "l0", "dead_share", "cosine")}
+    assert health <= set(events.Tags()["scalars"])
+    assert events.Scalars("sae/variance_explained")[-1].value > 0.7
+    assert "decoder" in (job.logs / "projector_config.pbtxt").read_text()
+    assert architecture in (job.logs / "hparams.yaml").read_text()
+
+
+@pytest.mark.parametrize("architecture", ["topk", "l1", "jumprelu"])
+def test_a_checkpoint_resumes_to_the_same_weights(planted, tmp_path, monkeypatch, architecture):
+    monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
+    monkeypatch.setattr(sae_module, "DEAD_AFTER_ROWS", 256)
+    job, settings = Job(tmp_path, tmp_path / "logs", 0), {"save_every": 22, "validate_every": 10}
+    whole, data = start(planted[0], architecture, 40)
+    fit(job, whole, data, steps=40, **settings)
+    shutil.rmtree(job.logs)
+    resumed, data = start(planted[0], architecture, 40)
+    resumed.sae.W_dec.data.zero_()
+    fit(job, resumed, data, steps=40, **settings)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+
+
+def test_an_epoch_holds_each_fit_row_once_and_no_other(planted, monkeypatch):
+    monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
+    rows = planted[0]
+    data = ActivationData(rows, 100, seed=0)
+    assert data.windows == 2
+    seen = torch.cat([data.batch(step) for step in range(20)]).numpy()
+    fitted = np.concatenate([rows.dense(i)[rows.index(i).split == Split.FIT] for i in range(4)])
+    np.testing.assert_array_equal(np.sort(seen, 0), np.sort((fitted - data.mean) * data.scale, 0))
+    np.testing.assert_array_equal(data.batch(3), seen[300:400])
