@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from belief_lab.datamodules.numbers import as_number, is_number
-from belief_lab.datamodules.tables import TOP_ROWS, Row, Table
+from belief_lab.datamodules.tables import TOP_ROWS, Row, Table, check_rows
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS
 from belief_lab.settings.spectrum import RatedDataSettings
@@ -49,6 +49,7 @@ def find_layout(table: Table, settings: RatedDataSettings) -> Layout:
         names = rows[start].cells if has_header else None
         rows = rows[start + has_header :]
     require(rows, "It holds no rows below its header.")
+    check_rows(len(rows))
     rows = _same_width(rows, names)
     columns = _named(names, given, len(rows[0].cells))
     _recognise(columns, rows, names, [role for role in USUAL if role not in given])

@@ -106,7 +106,6 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
         notes.append(f"Passed over as titles: {_listed(layout.above)}.")
     rows, lacking = _complete(layout)
     notes += [f"Skipped for having no {role}: {_listed(n)}." for role, n in lacking.items()]
-    check_rows(len(rows))
     numbers = [row.number for row in rows]
     cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
     texts = [_text(cell, number) for cell, number in zip(cells["text"], numbers, strict=True)]

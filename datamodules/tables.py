@@ -56,7 +56,8 @@ def check_size(size: int) -> None:
 
 
 def check_rows(count: int) -> None:
-    require(count <= MAX_ROWS, f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
+    if count > MAX_ROWS:
+        raise UserError(f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
 
 
 def _rows(numbered: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:

@@ -16,12 +16,14 @@ from belief_lab.datamodules.probe_rows import ProbeTask
 
 WEIGHT_DECAY = 1e-6
 """About scikit-learn's L2 penalty of 1e-4 over a batch of 200."""
+SCORE_SPREAD = 3.0
+"""Scores are rescaled to this standard deviation, about that of the paper's −5 to 5."""
 MIN_GAIN = 1e-3
 """A smaller fall of the stopping loss does not renew a network's patience."""
 
 
 class MlpProbeBank(lightning.LightningModule):
-    """ReLU networks under Adam: squared error on the standardised score, or cross-entropy.
+    """ReLU networks under Adam: squared error on the rescaled score, or cross-entropy.
 
     Each network has parameters of its own, so one that has stopped gets no gradient and costs
     nothing. It keeps the weights that did best on its stopping rows. `n_tiers` is 0 for
@@ -49,7 +51,9 @@ class MlpProbeBank(lightning.LightningModule):
         self.sizes = [*hidden, n_tiers or 1]
         self.networks = nn.ModuleList(_Network(task, self.sizes) for task in tasks)
         fitted = [task.targets[task.fit] for task in tasks]
-        self.scales = [(0, 1) if n_tiers else (y.mean(), y.std() or 1) for y in fitted]
+        self.scales = [
+            (0, 1) if n_tiers else (y.mean(), y.std() / SCORE_SPREAD or 1) for y in fitted
+        ]
         targets = [
             (t.targets - mean) / sd for t, (mean, sd) in zip(tasks, self.scales, strict=True)
         ]
@@ -140,26 +144,24 @@ class MlpProbeBank(lightning.LightningModule):
 
 
 class _Network(nn.Module):
-    """One probe's weights, and its first layer, which sees centred and erased rows.
+    """One probe's weights, and its first layer, which sees the rows after any erasure.
 
-    Centring and erasing would make sparse rows dense, so both are applied after the product:
-    (x − mean − ((x − mean)·read) write) W = xW − [1, (x − mean)·read] [mean; write] W.
+    Erasing would make sparse rows dense, so for those it is applied after the product:
+    (x − loading · write) W = xW − loading · (write W), where loading = (x − mean)·read.
     """
 
-    basis: Tensor
+    write: Tensor
     loadings: Tensor
 
     def __init__(self, task: ProbeTask, sizes: list[int]) -> None:
         super().__init__()
-        self.x = task.x.astype(np.float32, copy=False)
-        rng, (rows, width) = np.random.default_rng(task.seed), task.x.shape
-        basis, loadings = [task.x[task.fit].mean(axis=0)], [np.ones(rows)]
+        self.x, self.erases = task.x.astype(np.float32, copy=False), task.erasure is not None
+        rng, width = np.random.default_rng(task.seed), task.x.shape[1]
         if task.erasure:
-            read = task.erasure.read.astype(np.float32)
-            loadings.append(self.x @ read - basis[0] @ read)
-            basis.append(task.erasure.write)
-        for name, values in (("basis", np.array(basis)), ("loadings", np.array(loadings).T)):
-            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+            along = task.x @ task.erasure.read
+            loadings = along - along[task.fit].mean()
+            for name, values in (("write", task.erasure.write), ("loadings", loadings)):
+                self.register_buffer(name, torch.tensor(values).float(), persistent=False)
 
         def glorot(inputs: int, outputs: int) -> np.ndarray:
             return rng.uniform(-1, 1, (inputs + 1, outputs)) * np.sqrt(6 / (inputs + outputs))
@@ -172,17 +174,21 @@ class _Network(nn.Module):
         self.register_buffer("best_later", self.later.detach().clone())
 
     def first_layer(self, rows: np.ndarray) -> Tensor:
-        x, loadings = self.x[rows], self.loadings[rows]
+        x = self.x[rows]
         if isinstance(x, np.ndarray):
             dense = torch.from_numpy(x).to(self.first.device)
-            return dense.addmm_(loadings, self.basis, alpha=-1) @ self.first
+            if self.erases:
+                dense.addr_(self.loadings[rows], self.write, alpha=-1)
+            return dense @ self.first
         indices, offsets, values = (
             torch.from_numpy(part).to(self.first.device) for part in (x.indices, x.indptr, x.data)
         )
         product = functional.embedding_bag(
             indices, self.first, offsets[:-1], mode="sum", per_sample_weights=values
         )
-        return product - loadings @ (self.basis @ self.first)
+        if self.erases:
+            return product - torch.outer(self.loadings[rows], self.write @ self.first)
+        return product
 
 
 def _later_shapes(sizes: list[int]) -> list[tuple[int, int]]:

@@ -32,6 +32,7 @@ def umap_coordinates(
         min_dist=min_dist,
         metric="cosine",
         precomputed_knn=(nearest, distances.astype(np.float32)),
+        compatibility_layout=True,  # the layout of UMAP 0.5, whatever the default becomes
         random_state=seed,
         n_jobs=1,
     )

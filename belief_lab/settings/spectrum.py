@@ -137,13 +137,13 @@ class MlpSettings:
     """Whether to train them."""
     hidden: tuple[int, ...] = (128, 64)
     """Sizes of the hidden layers."""
-    learning_rate: float = 0.003
+    learning_rate: float = 0.0015
     """Adam's step."""
     batch_size: int = 200
     """The most rows in a step."""
     epochs: int = 200
     """The most passes over the training rows."""
-    patience: int = 10
+    patience: int = 5
     """A network stops after this many passes without doing better on its stopping rows."""
 
     def __post_init__(self) -> None:

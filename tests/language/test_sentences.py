@@ -1,0 +1,100 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from belief_lab.errors import UserError
+from belief_lab.fit import main
+from belief_lab.language.models import model_source
+from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
+from belief_lab.settings.spectrum import EmbeddingSettings
+from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents
+from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
+
+TEXTS = [*tiny_documents(6, words=(2, 20)), "a"]
+
+
+def assert_equals_hugging_face(name, job, batch_sizes, poolings):
+    """Every block, against one unpadded sentence at a time."""
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModel.from_pretrained(name, dtype=torch.float32, attn_implementation="eager")
+    blocks = model.h if hasattr(model, "h") else model.layers
+    last, expected = [], []
+    blocks[-1].register_forward_hook(lambda _, __, output: last.append(output))
+    for text in TEXTS:
+        with torch.no_grad():
+            tokens = tokenizer(text, return_tensors="pt")["input_ids"]
+            states = model(tokens, output_hidden_states=True).hidden_states
+        expected.append(torch.cat([*states[1:-1], last[-1]]))  # the final state is after the norm
+    sites = tuple(f"blocks.{n}.hook_resid_post" for n in range(len(blocks)))
+    for batch_size, pooling in zip(batch_sizes, poolings, strict=True):
+        encoder = Encoder(model_source(name), sites, pooling)
+        found = load_encoder(encoder, EmbeddingSettings(batch_size), job)(TEXTS)
+        ours = np.stack([found.vectors[site] for site in sites], axis=1)
+        theirs = np.array([s[:, -1] if pooling == "last" else s.mean(1) for s in expected])
+        assert (np.linalg.norm(ours - theirs, axis=2) / np.linalg.norm(theirs, axis=2)).max() < 1e-4
+
+
+@pytest.mark.parametrize("save", [save_qwen2, save_gpt2])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_residuals_equal_hugging_faces_at_any_batch_size_and_padding(tmp_path, job, save, side):
+    file = save(tmp_path / "model") / "tokenizer_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"padding_side": side}))
+    assert_equals_hugging_face(file.parent, job, (1, 4, 7), ("last", "last", "mean"))
+
+
+def test_smollm2_residuals_equal_hugging_faces(job):
+    from huggingface_hub import try_to_load_from_cache
+
+    name = "HuggingFaceTB/SmolLM2-135M"
+    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        pytest.skip(f"{name} has not been downloaded; --config spectrum fetches it")
+    assert_equals_hugging_face(name, job, (4,), ("last",))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_sentence_vectors_do_not_depend_on_batch_size_or_padding(tmp_path, job, side):
+    from sentence_transformers import SentenceTransformer
+
+    folder = save_sentence_model(tmp_path / "model", side)
+    alone = SentenceTransformer(str(folder), device="cpu").encode(TEXTS, batch_size=1)
+    found = load_encoder(Encoder(model_source(folder)), EmbeddingSettings(7), job)(TEXTS)
+    np.testing.assert_allclose(found.vectors[OUTPUT], alone, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("save", "site"), [(save_qwen2, "blocks.1.hook_resid_post"), (save_sentence_model, None)]
+)
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_long_sentences_are_cut_and_counted(tmp_path, job, save, site, precision):
+    encoder = Encoder(model_source(save(tmp_path / "model")), (site,) if site else ())
+    encode = load_encoder(encoder, EmbeddingSettings(1, 8), replace(job, precision=precision))
+    found = encode(["the river", "the river " * 9 + "winter", "the river " * 200])
+    assert found.truncated.tolist() == [False, True, True]
+    np.testing.assert_allclose(*found.vectors[site or OUTPUT][1:], atol=1e-6)
+
+
+def test_nan_stops_the_run_before_it_is_cached(tmp_path, capsys):
+    file = save_qwen2(tmp_path / "model") / "model.safetensors"
+    weights = load_file(file)
+    weights["model.layers.0.mlp.down_proj.weight"][0, 0] = torch.nan
+    save_file(weights, file, {"format": "pt"})
+    broken = {"broken": {"model": str(file.parent), "site": "blocks.1.hook_resid_post"}}
+    data = save_csv(tmp_path / "rated.csv", rated_rows(30))
+    arguments = ["--output_dir", tmp_path / "run", "--data.path", data]
+    arguments += ["--representations", json.dumps(broken)]
+    assert main(["--config", "spectrum", *map(str, arguments)]) == 2
+    assert "NaN" in capsys.readouterr().err
+    assert not list(tmp_path.glob("run/stages/embedding/*/rows-*"))
+    assert not list(tmp_path.glob("run/stages/embedding/*/stage.json"))
+
+
+def test_a_site_that_the_model_lacks_is_refused(tmp_path, job):
+    encoder = Encoder(model_source(save_qwen2(tmp_path / "m")), ("blocks.9.hook_resid_post",))
+    with pytest.raises(UserError, match="blocks run from 0 to 2"):
+        load_encoder(encoder, EmbeddingSettings(), job)(TEXTS)

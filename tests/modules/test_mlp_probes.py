@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
+from belief_lab.modules.mlp_probes import MlpProbeBank
+from belief_lab.pipelines.spectrum.mlps import train_bank
+from belief_lab.probing.ablation import fit_leace
+from belief_lab.probing.holdouts import Labels
+from belief_lab.probing.linear import score_regression
+from belief_lab.runs.training import fit
+from belief_lab.settings.spectrum import MlpSettings
+from benchmarks.mlp_probes import banks, figures, plain_loop
+from benchmarks.rated_vectors import planted
+
+
+def task_of(x, labels, seed=0):
+    rows = np.arange(len(labels.score))
+    return ProbeTask(x, labels.score, rows[40 + seed :], rows[20:40], rows[:20], seed)
+
+
+def bank_of(tasks):
+    sizes = {"n_tiers": 0, "hidden": [16, 8], "steps_per_epoch": 2}
+    return MlpProbeBank(tasks, **sizes, learning_rate=0.02, patience=3)
+
+
+def test_the_bank_does_as_well_as_scikit_learn():
+    data = planted(400, 32, splits=5)
+    ours, theirs = (figures(*data[1:], train(*data)) for train in (banks, plain_loop))
+    assert theirs["r2"] > 0.5
+    assert all(ours[name] > theirs[name] - 0.03 for name in ours), (ours, theirs)
+
+
+def test_a_network_in_a_bank_equals_the_same_network_alone(job):
+    x, labels, _ = planted(120, 8)
+    tasks = [task_of(x, labels, seed) for seed in range(3)]
+    found = {}
+    for name, members in (("together", tasks), ("alone", tasks[1:2])):
+        found[name] = bank_of(members)
+        fit(job, found[name], ProbeRows(members, 2), steps=400, shard=name)
+    assert found["together"].global_step < 400
+    together, alone = (bank.test_predictions() for bank in found.values())
+    np.testing.assert_allclose(together[1], alone[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("save_every", [5, 6])
+def test_a_resumed_bank_equals_an_unbroken_one(job, save_every):
+    x, labels, _ = planted(120, 8)
+    tasks = [task_of(x, labels, seed) for seed in range(2)]
+    whole, resumed = bank_of(tasks), bank_of(tasks)
+    fit(job, whole, ProbeRows(tasks, 2), steps=400, shard="whole")
+    fit(job, bank_of(tasks), ProbeRows(tasks, 2), steps=14, shard="cut", save_every=save_every)
+    assert (job.path / "resume" / "cut.ckpt").exists()
+    fit(job, resumed, ProbeRows(tasks, 2), steps=400, shard="cut")
+    np.testing.assert_array_equal(whole.test_predictions(), resumed.test_predictions())
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_network_sees_erased_rows(form):
+    x, labels, _ = planted(120, 8)
+    erasure, rows = fit_leace(x, labels.score), [np.arange(120)]
+    erasing = bank_of([replace(task_of(form(x), labels), erasure=erasure)])
+    mean = x[40:].mean(axis=0)
+    erased = bank_of([task_of(erasure(x - mean) + mean, labels)])
+    torch.testing.assert_close(erasing([0], rows), erased([0], rows))
+
+
+def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
+    x, labels, holdouts = planted(400, 6, splits=3)
+    centred, settings = x - x.mean(axis=0), MlpSettings(learning_rate=0.01)
+
+    def left(score, kind):
+        own = Labels(1000 * score, labels.tier, labels.block)
+        made = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, 1, kind)
+        return score_regression(own, holdouts, made).r2
+
+    assert left(labels.score, "regressor") > 0.5
+    assert left(labels.score, "leace") < 0.15
+    assert left(np.abs(centred).sum(axis=1), "leace") > 0.5
