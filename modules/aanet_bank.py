@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from belief_lab.geometry.archetypes import Layer, Network, to_weights
+from belief_lab.geometry.simplex import regular_simplex
 from belief_lab.modules.schedules import warmup_cosine
 
 CHECK_EVERY = 50
+PULL = 0.05
 
 
 def stack_padded(arrays: Sequence[np.ndarray]) -> Tensor:
@@ -24,7 +26,10 @@ def stack_padded(arrays: Sequence[np.ndarray]) -> Tensor:
 
 
 class AanetBank(lightning.LightningModule):
-    """Loss = MSE + simplex_weight · mean (Σ max(0, −b))² + extrema_weight · MSE(b(anchors), I).
+    """Loss = MSE + simplex_weight · mean (Σ max(0, −b))² + extrema_weight · extrema.
+
+    The extrema term is MSE(b(anchors), I) + PULL · MSE(decoded vertices, anchors). Few rows lie
+    in a corner, so without its second part the decoder falls short of them.
 
     Networks are padded with zeros to one shape. Padded weights get no gradient, so they stay
     zero. Losses are summed, Adam is elementwise, and clipping and stopping are by network, so no
@@ -36,6 +41,7 @@ class AanetBank(lightning.LightningModule):
     to_weights: Tensor
     centre: Tensor
     anchors: Tensor
+    corners: Tensor
     anchor_weights: Tensor
     held_out: Tensor
     best: Tensor
@@ -71,6 +77,7 @@ class AanetBank(lightning.LightningModule):
             "to_weights": stack_padded([to_weights(net.k) for net in networks]),
             "centre": stack_padded([np.full((1, net.k), 1 / net.k) for net in networks]),
             "anchors": stack_padded(anchors),
+            "corners": stack_padded([regular_simplex(net.k) for net in networks]),
             "anchor_weights": stack_padded([np.eye(net.k) for net in networks]),
             "held_out": held_out,
         }
@@ -85,17 +92,20 @@ class AanetBank(lightning.LightningModule):
         """Reconstruction, simplex and extrema terms: (networks, 3)."""
         rows, half = points.shape[1], len(self.layers) // 2
         parameters = list(self.layers)
-        z = _forward(parameters[:half], torch.cat([points, self.anchors], 1))
+        inputs = torch.cat([points, self.anchors], 1)
+        z = _forward(parameters[:half], inputs)
         weights = torch.baddbmm(self.centre, z, self.to_weights)
         used = self.centre > 0
         z = z[:, :rows] if noise is None else z[:, :rows] + noise * used[:, :, 1:]
-        error = _forward(parameters[half:], z) - points
+        error = _forward(parameters[half:], torch.cat([z, self.corners], 1)) - inputs
+        errors = error.square().sum(2)
+        pulled = (errors[:, rows:] * used[:, 0]).sum(1) / used.sum((1, 2))
         outside = (-weights[:, :rows]).relu().sum(2)
         missed = (weights[:, rows:] - self.anchor_weights) * used.transpose(1, 2)
         terms = [
-            error.square().sum((1, 2)) / rows,
+            errors[:, :rows].mean(1),
             outside.square().mean(1),
-            missed.square().sum((1, 2)) / used.sum((1, 2)).square(),
+            missed.square().sum((1, 2)) / used.sum((1, 2)).square() + PULL * pulled,
         ]
         return torch.stack(terms, 1)
 

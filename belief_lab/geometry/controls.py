@@ -165,8 +165,7 @@ def _harms(
 
     def by_feature() -> np.ndarray:
         shuffled = simplex.frame(shuffle_features(features, active_share, rng))
-        span = _with_moments(shuffled[:, : hulls.d], points[:, : hulls.d])
-        return np.c_[span, shuffled[:, hulls.d :]]
+        return _stretched(shuffled, points, hulls.d)
 
     shuffles: list[Callable[[], np.ndarray]] = [by_feature]
     if hulls.d > 1:
@@ -178,14 +177,20 @@ def _harms(
     ]
 
 
-def _with_moments(points: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """Points with the mean and covariance of `like`: shuffling redundant features shrinks a cloud."""
+def _stretched(points: np.ndarray, like: np.ndarray, d: int) -> np.ndarray:
+    """Points whose first d axes have the mean and covariance of `like`; the rest grow with them.
 
-    def root(cloud: np.ndarray) -> np.ndarray:
-        variances, axes = principal_axes(cloud)
-        return axes * np.sqrt(variances) @ axes.T
-
-    return (points - points.mean(0)) @ np.linalg.pinv(root(points)) @ root(like) + like.mean(0)
+    Shuffling redundant features shrinks a cloud, which would otherwise pass for a better fit.
+    """
+    roots = []
+    for cloud in (points, like):
+        variances, axes = principal_axes(cloud[:, :d])
+        roots.append(axes * np.sqrt(variances) @ axes.T)
+    own, wanted = roots
+    centred = points - points.mean(0)
+    growth = np.linalg.norm(wanted) / max(float(np.linalg.norm(own)), 1e-12)
+    span = centred[:, :d] @ np.linalg.pinv(own) @ wanted
+    return np.c_[span, growth * centred[:, d:]] + like.mean(0)
 
 
 def _shuffle_edges(

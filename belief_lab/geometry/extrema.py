@@ -23,7 +23,8 @@ def laplacian_extrema(points: np.ndarray, count: int, rng: np.random.Generator) 
     graph = kneighbors_graph(points[sample], min(NEIGHBOURS, len(sample) - 1))
     matrix = csr_array(laplacian(graph.maximum(graph.T)))
     lowest = _lowest_eigenvectors(matrix, 2, rng)
-    fiedler = max((v - v.mean() for v in lowest.T), key=lambda v: float(v @ v))
+    # The solver may or may not return the constant vector first.
+    fiedler = next(v - v.mean() for v in lowest.T if v.var() * len(v) > 0.4)
     chosen = [int(np.abs(fiedler).argmax())]
     while len(chosen) < count:
         free = np.setdiff1d(np.arange(len(sample)), chosen)

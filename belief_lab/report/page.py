@@ -38,7 +38,7 @@ def number(value: Any, digits: int = 3) -> str:
 def p_value(value: float | None) -> str:
     if value is None:
         return "–"
-    return f"{value:.3f}" if value >= 0.01 else f"{value:.1e}".replace("-", "−")
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}".replace("-", "−")
 
 
 def _plot(figure: go.Figure) -> Markup:
