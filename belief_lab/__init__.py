@@ -1,1 +1,44 @@
-"""Find the geometry a model uses for a hidden variable, and test whether it is real."""
+"""Find the geometry a model uses for a hidden variable, and test whether it is real.
+
+The names in `__all__` are the public interface, which docs/python.md describes. All else is
+private. They are imported on first use, so that the command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from belief_lab.errors import UserError
+
+if TYPE_CHECKING:
+    from belief_lab.api import FinishedRun, assess_cluster, open_run, run, sample_process
+    from belief_lab.estimator import SimplexModel
+    from belief_lab.pipelines.spectrum.scoring import score_sentences
+    from belief_lab.probing.vectors import probe_vectors
+
+__all__ = [
+    "FinishedRun",
+    "SimplexModel",
+    "UserError",
+    "assess_cluster",
+    "open_run",
+    "probe_vectors",
+    "run",
+    "sample_process",
+    "score_sentences",
+]
+
+_HOMES = {
+    "SimplexModel": "estimator",
+    "probe_vectors": "probing.vectors",
+    "score_sentences": "pipelines.spectrum.scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'belief_lab' has no attribute {name!r}")
+    return getattr(import_module(f"belief_lab.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

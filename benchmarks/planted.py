@@ -42,9 +42,9 @@ def _filtered(corpus: Corpus) -> Hidden:
     beliefs, state, belief = np.empty((len(corpus), 3)), 0, np.full(3, 1 / 3)
     for row, noise in enumerate(corpus.normal(3)):
         if row == 0 or corpus.groups[row] != corpus.groups[row - 1]:
-            state, belief = corpus.rng.integers(3), np.full(3, 1 / 3)
+            state, belief = int(corpus.rng.integers(3)), np.full(3, 1 / 3)
         elif corpus.rng.random() < 0.3:
-            state = corpus.rng.integers(3)
+            state = int(corpus.rng.integers(3))
         belief = (0.7 * belief + 0.1) * np.exp(np.eye(3)[state] + noise)
         beliefs[row] = belief = belief / belief.sum()
     return Hidden(beliefs)
@@ -150,9 +150,8 @@ def _dictionary(hidden: Hidden, rng: np.random.Generator) -> tuple[np.ndarray, n
     directions = rng.normal(size=(state.shape[1], 2 * state.shape[1] + 2))
     directions /= np.linalg.norm(directions, axis=0)
     read = state @ np.c_[directions, -directions]
-    latents = (read + rng.normal(0, 0.1, read.shape) - rng.uniform(-0.3, 0.3, read.shape[1])).clip(
-        0
-    )
+    read += rng.normal(0, 0.1, read.shape)
+    latents = (read - rng.uniform(-0.3, 0.3, read.shape[1])).clip(0)
     centred = latents - latents.mean(0)
     decoder = np.linalg.lstsq(centred, state @ embedding)[0]
     return latents, decoder + rng.normal(0, 0.15 * decoder.std(), decoder.shape)

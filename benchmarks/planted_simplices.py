@@ -1,4 +1,4 @@
-"""Does AANet find K and the vertices of a planted simplex? `python -m benchmarks.planted_simplices`."""
+"""Does AANet find a planted simplex? `python -m benchmarks.planted_simplices`."""
 
 import argparse
 from pathlib import Path
@@ -51,7 +51,9 @@ def main() -> None:
     print("| K | shape | right K, vertices within 10% | worst vertex, median |\n|---|---|---|---|")
     for k in range(2, 6):
         for curved in (False, True):
-            found, errors = np.array(trial(k, curved, options.concentration, range(options.seeds))).T
+            found, errors = np.array(
+                trial(k, curved, options.concentration, range(options.seeds))
+            ).T
             right = f"{((found == k) & (errors <= 0.1)).sum()} of {options.seeds}"
             shape = "curved" if curved else "linear"
             print(f"| {k} | {shape} | {right} | {np.median(errors):.1%} |", flush=True)

@@ -22,6 +22,8 @@ class ActivationData(SteppedData):
     Each epoch deals the shards into windows at random and shuffles the rows of each window.
     """
 
+    _batches: np.ndarray
+
     def __init__(self, rows: Rows, batch_size: int, seed: int) -> None:
         super().__init__()
         self.rows, self.batch_size, self.seed = rows, batch_size, seed

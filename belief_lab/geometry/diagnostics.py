@@ -29,7 +29,7 @@ def with_shuffled_latents(
 def in_random_subspace(
     evidence: Evidence, residuals: np.ndarray, settings: TestSettings, rng: np.random.Generator
 ) -> Published:
-    """The published test on as many random directions as there are features, with a linear simplex."""
+    """The published test on a random direction for each feature, with a linear simplex."""
     size = min(max(evidence.features.shape[1], evidence.k - 1), residuals.shape[1])
     features = residuals @ np.linalg.qr(rng.normal(size=(residuals.shape[1], size)))[0]
     points = Frame.fit(features[evidence.train], np.eye(size))(features)

@@ -35,7 +35,7 @@ def independent_subspaces(x: np.ndarray, most: int, rng: np.random.Generator) ->
     it is the one whose gap, times the variance before it, is largest.
     """
     variances, axes = principal_axes(x)
-    most = min(most, np.count_nonzero(variances > 1e-8 * variances[0]))
+    most = min(most, int((variances > 1e-8 * variances[0]).sum()))
     require(most >= 2, "The residual stream varies along fewer than two directions at this site.")
     drops = -np.diff(np.sqrt(np.r_[variances, 0]))
     found = {n: _decompose(x, variances[:n], axes[:, :n], rng) for n in range(2, most + 1)}
@@ -55,10 +55,10 @@ def dependence(sources: np.ndarray) -> np.ndarray:
 
 
 def group_sources(affinity: np.ndarray) -> np.ndarray:
-    """Spectral clustering into the most groups, of two or more, that are independent of each other."""
+    """Spectral clustering into the most groups, of two or more sources, that are independent."""
     degrees = np.sqrt(affinity.sum(1)).clip(1e-12)
     values, vectors = np.linalg.eigh(affinity / degrees / degrees[:, None])
-    for count in range(min(len(values) // 2, np.count_nonzero(values > LEAST_COHESION)), 1, -1):
+    for count in range(min(len(values) // 2, int((values > LEAST_COHESION).sum())), 1, -1):
         embedding = vectors[:, -count:] / degrees[:, None]
         seeds = qr(embedding.T, pivoting=True)[2][:count]
         labels = abs(embedding @ np.linalg.pinv(embedding[seeds])).argmax(1)

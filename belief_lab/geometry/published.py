@@ -93,7 +93,7 @@ def compare(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -> C
 def cross_validated_r2(
     weights: np.ndarray, features: np.ndarray, targets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Mean R² over consecutive folds: (targets,) from all weights, (features, targets) from each."""
+    """Mean R² over consecutive folds: (targets,) from the weights, and (features, targets)."""
     together, singly = [], []
     features, targets = features.astype(float), targets.astype(float)
     for fold in np.array_split(np.arange(len(targets)), FOLDS):

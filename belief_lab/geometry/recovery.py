@@ -57,7 +57,7 @@ def state_accuracy(weights: np.ndarray, beliefs: np.ndarray, train: np.ndarray) 
 
 
 def densities(plane: np.ndarray, latents: np.ndarray, bins: int) -> np.ndarray:
-    """Each latent's summed activation over a grid on [−1, 1]²: (latents, y, x); −1 where no row is."""
+    """Summed activations over a grid on [−1, 1]²: (latents, y, x); −1 where no row is."""
     x, y = ((plane + 1) / 2 * bins).astype(int).clip(0, bins - 1).T
     sums = np.zeros((bins, bins, latents.shape[1]))
     np.add.at(sums, (y, x), latents)

@@ -59,7 +59,7 @@ def generate(
     A prompt is read once, however many continuations share it.
     """
     of = np.arange(len(prompts)) if of is None else of
-    longest = max((len(prompts[i]) for i in of), default=0)
+    longest = max((len(prompts[i]) for i in of.tolist()), default=0)
     require(
         longest + tokens - 1 <= model.context,
         f"A prompt of {longest} tokens and {tokens} new ones exceed the {model.context} that the"

@@ -104,7 +104,7 @@ def _residuals(
     )
     tokens = model.tokenizer(list(texts), verbose=False)["input_ids"]
     whole = np.array([len(row) for row in tokens])
-    require(whole.all(), f"The tokenizer finds no token in {texts[whole.argmin()][:60]!r}.")
+    require(whole.all(), f"The tokenizer finds no token in {texts[int(whole.argmin())][:60]!r}.")
     lengths = whole.clip(max=min(settings.max_tokens, model.context))
     vectors = np.empty((len(encoder.sites), len(texts), model.width), np.float32)
     order = np.argsort(lengths, kind="stable")

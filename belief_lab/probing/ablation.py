@@ -113,7 +113,7 @@ def _sparse_leace(design: Design, score: np.ndarray) -> Erasure:
     (rows, width), mean = design.x.shape, design.mean
     trace = design.energies.sum()
     squared_norm = (
-        ((design.x.T @ design.x).data ** 2).sum()
+        np.square((design.x.T @ design.x).data).sum()
         - 2 * rows * ((design.x @ mean) ** 2).sum()
         + (rows * mean @ mean) ** 2
     )

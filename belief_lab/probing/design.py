@@ -15,7 +15,7 @@ class Design:
     """X_c = X − mean, for training rows X of (rows, width). Sparse X is never made dense."""
 
     def __init__(self, x: Matrix, dtype: type = np.float64) -> None:
-        self.x = x.astype(dtype, copy=False)
+        self.x: Matrix = x.astype(dtype, copy=False)
         self.mean = np.asarray(self.x.mean(axis=0)).ravel()
 
     def apply(self, x: Matrix, weights: np.ndarray) -> np.ndarray:

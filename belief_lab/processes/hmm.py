@@ -106,7 +106,7 @@ def from_matrices(matrices: ArrayLike, start: ArrayLike | None = None) -> Hmm:
     worst = int(np.abs(totals - 1).argmax())
     require(
         abs(totals[worst] - 1) < 1e-6,
-        f"Row {worst} of the HMM's matrices sums to {totals[worst]:.7g} over all tokens; make it 1.",
+        f"Row {worst} of the HMM's matrices sums to {totals[worst]:.7g} over tokens; make it 1.",
     )
     n = table.shape[1]
     if start is None:

@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich import progress
@@ -17,6 +18,15 @@ terminal = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 def say(*lines: str) -> None:
     for line in lines:
         terminal.print(line)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    before, terminal.quiet = terminal.quiet, True
+    try:
+        yield
+    finally:
+        terminal.quiet = before
 
 
 def progress_bar() -> progress.Progress:

@@ -1,6 +1,7 @@
 """Settings for a known process and the toy transformer that learns it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -10,7 +11,7 @@ from belief_lab.processes.product import Process
 from belief_lab.settings.common import at_least
 
 MAX_VOCABULARY = 8192
-KINDS = {
+KINDS: dict[str, tuple[Callable[..., hmm.Hmm], tuple[str, ...]]] = {
     "mess3": (hmm.mess3, ("x", "a")),
     "bloch": (hmm.bloch_walk, ("alpha", "beta")),
     "markov": (hmm.markov_chain, ("states", "stay")),
@@ -42,7 +43,7 @@ class Component:
             f"A {self.kind} component takes {' and '.join(names)};"
             f" it was given {', '.join(given) or 'nothing'}.",
         )
-        return make(**given)  # type: ignore[operator]
+        return make(**given)
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,14 @@ __all__ = ["headlines", "plan", "report", "run", "summary"]
 
 
 def run(config: GeometryConfig, run: Run) -> dict[str, Any]:
+    searched: list[Entry] = []
     if config.confirm.run:
         earlier = Earlier.open(config)
-        subject, searched, entries = reread(config, run, earlier), [], earlier.entries
+        subject, entries = reread(config, run, earlier), earlier.entries
         fits = run.stage(copy_candidates, files=earlier.files())
     else:
         subject, proposals = propose(config, run)
-        searched, entries, fits = _fit(config, run, proposals)
+        searched, entries, fits = fit_leading(config, run, proposals)
 
     ids = [entry["id"] for entry in entries]
     samples = run.stage(sample_rows, rows=subject.rows, fits=fits, ids=ids, most=config.tests.rows)
@@ -67,7 +68,7 @@ def report(folder: Path, results: dict[str, Any]) -> str:
     return geometry_page(folder, results)
 
 
-def _fit(
+def fit_leading(
     config: GeometryConfig, run: Run, proposals: Proposals
 ) -> tuple[list[Entry], list[Entry], Stage]:
     """Every candidate, the leading ones, and the stage that holds their simplices."""

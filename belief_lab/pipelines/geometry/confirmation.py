@@ -34,7 +34,7 @@ class Earlier:
         before = load_config(folder / "config.yaml")
         require(
             isinstance(before, GeometryConfig) and "arrays" != before.subject == config.subject,
-            f"confirm.run must be a run on the same model; start from --config {folder}/config.yaml.",
+            f"confirm.run must be a run on the same model; start from {folder}/config.yaml.",
         )
         assert isinstance(before, GeometryConfig)
         require(not before.confirm.run, "confirm.run is itself a confirmation; name the first run.")

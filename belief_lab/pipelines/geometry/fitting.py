@@ -92,7 +92,7 @@ def refit(
     settings: AanetSettings,
     shard: str,
 ) -> dict[str, tuple[Simplex, float | None]]:
-    """Each candidate's best restart, and how far the others' vertices lie from its own, in edges."""
+    """Each candidate's best restart, and how many edges the others' vertices lie from its own."""
     clouds = [f.cloud(name, range(ks[name], ks[name] + 1)) for name, f in candidates.items()]
     fits = train_bank(job, clouds, settings.final_restarts, settings, shard)
     found = {}

@@ -75,7 +75,7 @@ def reconstruction_scores(rows: Rows, weights: dict[str, np.ndarray]) -> dict[st
         cosines += ((x * output).sum(1) / np.maximum(lengths, 1e-30)).sum()
     require(total > 1, "No rows are left to test the SAE on; raise data.tokens.")
     return {
-        "variance_explained": 1 - errors / (squares - sums @ sums / total),
+        "variance_explained": 1 - errors / (squares - float(sums @ sums) / total),
         "cosine": cosines / total,
         "l0": active / total,
     }

@@ -42,7 +42,7 @@ def write_outputs(
 
 def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Single values under dotted names; lists are left to results.json."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         if isinstance(value, Mapping):
             flat |= _flat(value, f"{prefix}{name}.")

@@ -34,6 +34,13 @@ def plan(config: GeometryConfig) -> Plan:
     return whole
 
 
+def search_bytes(config: GeometryConfig, width: int) -> float:
+    """The AANet search's peak: the libraries, and one bank of clusters of twice the mean size."""
+    latents = config.sae.width
+    size = min(width, 2 * latents // min(config.clustering.clusters, default=latents))
+    return 1.5 * GB + bank_bytes(config.aanet, size)
+
+
 def _plan_arrays(config: GeometryConfig) -> Plan:
     require(config.data.path, f"Set --data.path to an .npz file with {LAYOUT}.")
     given = read_cluster(str(config.data.path))
@@ -89,18 +96,18 @@ def _with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
         f"clustering.clusters is {clusters}, more than the SAE's {latents} latents.",
     )
     networks = 2 * sum(clusters) * (config.aanet.max_vertices - 1) * config.aanet.restarts
-    bank = bank_bytes(config.aanet, min(width, 2 * latents // min(clusters, default=latents)))
+    bank = search_bytes(config, width)
     clustering = 4 * latents * (3 * width + (latents if latents <= STORED_ROWS else 2048))
     tested = 2 * config.tests.candidates * (bool(clusters) + config.subspaces.enabled)
     rows = tested * min(config.data.tokens, 2 * config.tests.rows)
     outputs = min(rows, config.data.tokens) * 4 * (width + RANDOM_DIRECTIONS)
     line = (
         f"Search: {sum(clusters):,} clusters and as many nulls, so {networks:,} AANets, in banks of"
-        f" up to {config.aanet.bank_size:,} that take about {bank / GB:.1f} GB."
+        f" up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
     )
     return Plan(
         [*base.lines, *[line] * bool(clusters)],
-        max(base.memory, 1.5 * GB + max(bank, clustering)),
+        max(base.memory, bank, 1.5 * GB + clustering),
         base.disk + outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets),
-        base.gpu_memory and max(base.gpu_memory, GB + bank),
+        base.gpu_memory and max(base.gpu_memory, bank),
     )

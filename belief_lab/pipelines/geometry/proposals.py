@@ -1,4 +1,4 @@
-"""Ways to propose candidates. Each is a stage that writes its candidates and their matched nulls."""
+"""Ways to propose candidates. Each is a stage that writes candidates and matched nulls."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -46,7 +46,7 @@ class Fitted:
 
 @stage("aanet_search", version=1, parallel="shards")
 def search_simplices(job: Job, *, proposals: Proposals, settings: AanetSettings) -> None:
-    """Every K for every candidate. A bank's file maps ids to a `Search`, or to why there is none."""
+    """Every K for every candidate. A bank's file maps ids to a `Search`, or to a reason."""
     sizes = {entry["id"]: entry["n_features"] for entry in proposals.listing()}
     banks = _banks(sizes, settings.bank_size // ((settings.max_vertices - 1) * settings.restarts))
     waiting = job.to_do(banks, lambda bank: job.path / f"{bank}.json")

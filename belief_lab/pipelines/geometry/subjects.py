@@ -1,4 +1,4 @@
-"""Where rows and candidates come from. A known process, a language model and arrays differ only here."""
+"""Where rows and candidates come from: a known process, a language model, or arrays."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -42,12 +42,7 @@ def propose(config: GeometryConfig, run: Run) -> tuple[Subject, Proposals]:
     rows, sae = dictionary.rows, dictionary.sae
     results |= _about(config, source, rows) | {"sae": dictionary.health}
 
-    methods = []
-    if config.clustering.clusters:
-        methods.append(run.stage(cluster_latents, rows=rows, sae=sae, settings=config.clustering))
-    if config.subspaces.enabled:
-        methods.append(run.stage(separate_subspaces, rows=rows, sae=sae, settings=config.subspaces))
-    proposals, recovery = Proposals(rows, sae, methods), None
+    proposals, recovery = Proposals(rows, sae, proposing_methods(config, run, rows, sae)), None
     if config.subject == "process":
         untrained = _untrained(config, run, tokens) if config.clustering.clusters else None
         recovery = run.stage(
@@ -55,6 +50,15 @@ def propose(config: GeometryConfig, run: Run) -> tuple[Subject, Proposals]:
         )
         results["recovery"] = recovery.json("recovery")
     return Subject(rows, source, results, recovery), proposals
+
+
+def proposing_methods(config: GeometryConfig, run: Run, rows: Rows, sae: Stage) -> list[Stage]:
+    methods = []
+    if config.clustering.clusters:
+        methods.append(run.stage(cluster_latents, rows=rows, sae=sae, settings=config.clustering))
+    if config.subspaces.enabled:
+        methods.append(run.stage(separate_subspaces, rows=rows, sae=sae, settings=config.subspaces))
+    return methods
 
 
 def reread(config: GeometryConfig, run: Run, earlier: Earlier) -> Subject:

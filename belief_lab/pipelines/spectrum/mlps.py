@@ -94,7 +94,7 @@ def train_bank(
 
 
 def stored_predictions(mlps: Stage, kind: str) -> list[np.ndarray]:
-    by_split = {}
+    by_split: dict[str, np.ndarray] = {}
     for path in mlps.path.glob(f"{kind}-*.safetensors"):
         by_split |= read_arrays(path)
     return [by_split[str(n)] for n in range(len(by_split))]

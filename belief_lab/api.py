@@ -1,0 +1,122 @@
+"""Calls for notebooks: run a config, open a run, sample a process, and get a verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from belief_lab import pipelines
+from belief_lab.errors import require
+from belief_lab.runs import console
+from belief_lab.runs.folder import Run, open_folder, read_results
+from belief_lab.runs.launch import is_follower
+from belief_lab.runs.store import plain
+from belief_lab.settings.geometry import GeometryConfig
+from belief_lab.settings.parse import as_arguments, load_config
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    folder: Path
+    results: dict[str, Any] = field(repr=False)
+    """The content of `results.json`."""
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def summary(self) -> str:
+        """The findings in a few plain sentences."""
+        return "\n".join(pipelines.pipeline_named(self.results["pipeline"]).summary(self.results))
+
+
+def run(config: str | Path, settings: Mapping[str, Any] | None = None) -> Path:
+    """Do what the command does, and return the run folder.
+
+    Args:
+        config: A YAML file or a packaged name.
+        settings: Changes to it by dotted name, such as {"seed": 1, "data.path": "corpus/"}.
+    """
+    return pipelines.execute(load_config(config, as_arguments(settings or {})))
+
+
+def open_run(folder: str | Path) -> FinishedRun:
+    """Open a finished run of this or any earlier release. Of a sweep, open one run's folder."""
+    path = Path(folder).expanduser()
+    return FinishedRun(path, read_results(path))
+
+
+@dataclass(frozen=True)
+class Sequences:
+    tokens: np.ndarray
+    """(sequences, length)."""
+    beliefs: dict[str, np.ndarray]
+    """By component, the exact belief after each token: (sequences, length, states)."""
+    next_token: np.ndarray
+    """The exact distribution of the token that follows: (sequences, length, vocabulary)."""
+
+
+def sample_process(
+    components: Sequence[Mapping[str, Any]], n_sequences: int, length: int, *, random_state: int = 0
+) -> Sequences:
+    """Sample a product of independent processes, given as in a config's `process.components`."""
+    require(
+        len(components), "components is empty; give one like {'kind': 'mess3', 'x': …, 'a': …}."
+    )
+    require(min(n_sequences, length) > 0, "Set n_sequences and length to 1 or more.")
+    config = load_config("arrays", as_arguments({"process.components": components}))
+    assert isinstance(config, GeometryConfig)
+    process = config.process.build()
+    tokens = process.sample(n_sequences, length, np.random.default_rng(random_state))
+    beliefs = process.beliefs(tokens)
+    return Sequences(tokens, beliefs, process.predict(beliefs))
+
+
+def assess_cluster(
+    latents: ArrayLike,
+    decoder: ArrayLike,
+    targets: ArrayLike,
+    groups: ArrayLike,
+    tokens: ArrayLike | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    random_state: int = 0,
+) -> dict[str, Any]:
+    """Fit a simplex to one cluster and test it, as the `arrays` config does, keeping no files.
+
+    Args:
+        latents: (rows, m). A row of zeros is inactive.
+        decoder: (m, width): what each latent writes to the residual stream.
+        targets: (rows, t): the model's outputs, such as next-token log-probabilities.
+        groups: (rows,): each row's document.
+        tokens: (rows,). Without them there is no verdict.
+        settings: Changes to the config by dotted name.
+        random_state: Seeds the splits, networks and resamples.
+
+    Returns:
+        The cluster's entry of `candidates` in `results.json`, with `belief_like`, `reason`,
+        `n_vertices`, `controls` and `published`.
+    """
+    require(not is_follower(), "assess_cluster runs in one process, not under torchrun or srun.")
+    given = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
+    given |= {} if tokens is None else {"tokens": tokens}
+    arrays: dict[str, Any] = {key: _plain_array(values) for key, values in given.items()}
+    with TemporaryDirectory() as name, console.silenced():
+        folder, file = Path(name), Path(name, "cluster.npz")
+        np.savez(file, **arrays)
+        own = {"data.path": file, "output_dir": folder, "seed": random_state}
+        config = load_config("arrays", as_arguments({**(settings or {}), **own}))
+        with open_folder(folder) as launcher:
+            found = pipelines.pipeline_named("geometry").run(config, Run(config, launcher))
+    return plain(found["candidates"][0])
+
+
+def _plain_array(values: Any) -> np.ndarray:
+    """Strings from pandas come as objects, which a file may not hold."""
+    array = np.asarray(values)
+    return array.astype(str) if array.dtype == object else array

@@ -1,0 +1,96 @@
+"""Every planted family, through the real search and controls, trained as one bank."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from belief_lab.geometry.archetypes import Frame
+from belief_lab.geometry.controls import CONTROLS, shuffle_features
+from belief_lab.geometry.evidence import Evidence
+from belief_lab.geometry.verdict import Outcome, decide, run_controls
+from belief_lab.pipelines.geometry import fitting
+from belief_lab.runs.stages import Job
+from belief_lab.settings.analysis import AanetSettings, VerdictSettings
+from belief_lab.stats.splits import Split, assign_splits
+from benchmarks.planted import plant
+
+MIXTURES = {"triangle": 3, "tetrahedron": 4}
+CAUGHT_BY = {
+    "unused": "predictive",
+    "one_axis": "multidimensional",
+    "arch": "multidimensional",
+    "hard_states": "graded",
+    "token_table": "contextual",
+    "gaussian": "cornered",
+    "square": "cornered",
+    "sparse_features": "joint",
+}
+
+
+@pytest.fixture(scope="module")
+def evidence(tmp_path_factory):
+    planted, features = {}, {}
+    for family in MIXTURES | CAUGHT_BY:
+        given = plant(family, seed=0)
+        latents, decoder = given["latents"], given.pop("decoder")
+        active = latents.any(1)
+        split = np.where(active, assign_splits(given["groups"], 0), -1)
+        fit, select = latents[split == Split.FIT], latents[split == Split.SELECT]
+        features[family] = fitting.Features(fit, select, Frame.fit(fit, decoder), active.mean())
+        held = split > Split.FIT
+        planted[family] = [given[name][held] for name in ("latents", "targets", "groups")]
+        planted[family] += [split[held] == Split.SELECT, given["tokens"][held], active.mean()]
+    folder, settings = tmp_path_factory.mktemp("banks"), AanetSettings(steps=400, max_vertices=6)
+    job = Job(folder, folder, seed=0)
+    ks = {n: s.elbow.k for n, s in fitting.search(job, features, settings, "search").items()}
+    fits = fitting.refit(job, features, ks, replace(settings, final_restarts=1), "refit")
+    return {family: Evidence(fits[family][0], *planted[family]) for family in planted}
+
+
+def verdict_of(evidence):
+    controls = run_controls(evidence, VerdictSettings(resamples=300), 1, np.random.default_rng(0))
+    return decide([controls], 0.05)[0]
+
+
+@pytest.mark.parametrize(("family", "k"), MIXTURES.items())
+def test_a_planted_mixture_is_belief_like(evidence, family, k):
+    assert evidence[family].k == k
+    assert verdict_of(evidence[family]).belief_like
+
+
+@pytest.mark.parametrize(("family", "control"), CAUGHT_BY.items())
+def test_each_control_rejects_its_look_alike_and_says_so(evidence, family, control):
+    verdict = verdict_of(evidence[family])
+    assert verdict.belief_like is False
+    assert CONTROLS[control].failure in verdict.reason
+
+
+def test_without_tokens_or_enough_documents_there_is_no_verdict(evidence):
+    triangle = evidence["triangle"]
+    for changes, reason in [
+        ({"tokens": None}, "no tokens"),
+        ({"tokens": np.arange(len(triangle.train))}, "too few rows share a token"),
+        ({"documents": triangle.documents % 29}, "30 are needed"),
+    ]:
+        verdict = verdict_of(replace(triangle, **changes))
+        assert verdict.belief_like is None and reason in verdict.reason
+
+
+def test_holm_is_applied_to_each_candidates_largest_p():
+    def controls(largest):
+        outcomes = dict.fromkeys(CONTROLS, Outcome(1, 0.001, True))
+        return outcomes | {"joint": Outcome(1, largest, largest <= 0.05)}
+
+    verdicts = decide([controls(0.01), controls(0.04), controls(0.5)], 0.05)
+    assert [verdict.belief_like for verdict in verdicts] == [True, False, False]
+    assert "once 3 candidates are allowed for" in verdicts[1].reason
+
+
+def test_shuffling_independent_rare_features_leaves_their_overlap_alone():
+    rng = np.random.default_rng(0)
+    features = (rng.random((40_000, 4)) < 0.05).astype(float)
+    active = features[features.any(1)]
+    shuffled = shuffle_features(active, len(active) / 40_000, rng)
+    assert shuffled.any(1).all()
+    assert (shuffled.sum(1) > 1).mean() == pytest.approx((active.sum(1) > 1).mean(), abs=0.015)

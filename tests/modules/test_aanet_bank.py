@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from belief_lab.geometry.archetypes import Network
+from belief_lab.modules.aanet_bank import AanetBank, stack_padded
+from belief_lab.pipelines.geometry.bank import Cloud, train_bank
+from belief_lab.settings.analysis import AanetSettings
+from benchmarks import planted_simplices
+from benchmarks.aanet_bank import PlainAanet
+
+SETTINGS = AanetSettings(steps=120, patience=1)
+
+
+def cloud(name, rows, width, ks, scale=1):
+    points = scale * np.random.default_rng(width).dirichlet(np.ones(width), rows + 40)
+    return Cloud(name, points[:rows], points[rows:], ks)
+
+
+def test_a_network_in_a_bank_equals_the_same_network_alone(job):
+    small, wild = cloud("small", 100, 3, [3]), cloud("wild", 300, 9, [2, 6], scale=50)
+    together = train_bank(job, [wild, small], 2, SETTINGS, "together")["small", 3]
+    alone = train_bank(job, [small], 2, SETTINGS, "alone")["small", 3]
+    for ours, expected in zip(together, alone, strict=True):
+        assert ours.loss == pytest.approx(expected.loss, rel=1e-3)
+        weights = [fit.network.encode(small.select) for fit in (ours, expected)]
+        np.testing.assert_allclose(*weights, atol=1e-3)
+
+
+def test_the_padded_loss_equals_a_plain_full_width_networks():
+    rng = np.random.default_rng(0)
+    clouds = [rng.normal(size=(20, width)) for width in (3, 6)]
+    networks = [Network.initial(3, [8, 4], 2, rng), Network.initial(6, [8, 4], 5, rng)]
+    anchors, points = [clouds[0][:2], clouds[1][:5]], stack_padded(clouds)
+    names = ("learning_rate", "noise", "simplex_weight", "extrema_weight", "extrema_decay")
+    settings = {name: getattr(SETTINGS, name) for name in names}
+    bank = AanetBank(networks, anchors, points, patience=1, **settings)
+    for n, loss in enumerate(bank.total(bank.losses(points), 0).tolist()):
+        basis = np.linalg.qr(rng.normal(size=(50, clouds[n].shape[1])))[0].T
+        plain = PlainAanet(networks[n], anchors[n], basis)
+        assert loss == pytest.approx(plain(torch.tensor(clouds[n] @ basis).float()).item(), 1e-4)
+
+
+def test_a_bank_resumed_from_its_checkpoint_equals_an_unbroken_one(job):
+    given = [cloud("small", 100, 3, [3])], 1, replace(SETTINGS, steps=560, patience=99), "bank"
+    unbroken = train_bank(job, *given)["small", 3][0]
+    assert list(job.path.glob("resume/bank.ckpt"))
+    resumed = train_bank(job, *given)["small", 3][0]
+    np.testing.assert_array_equal(resumed.network.vertices(), unbroken.network.vertices())
+
+
+@pytest.mark.parametrize(("k", "curved"), [(2, False), (4, True)])
+def test_a_planted_simplex_is_found(k, curved):
+    [(found, worst_vertex)] = planted_simplices.trial(k, curved, 0.5, range(1))
+    assert found == k and worst_vertex < 0.1

@@ -1,0 +1,42 @@
+"""The built wheel, in an environment that holds its dependencies and not this checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from tests.shrunk import SPECTRUM, TOY, arguments
+from tests.tiny_spectrum import save_sentence_model
+
+ROOT = Path(__file__).parents[1]
+SOURCES = ["belief_lab", "configs", "datamodules", "modules", "pyproject.toml", "README.md"]
+
+
+def skipped(folder, names):
+    return set(names) - set(SOURCES) if Path(folder) == ROOT else []
+
+
+def test_both_pipelines_run_beside_a_users_own_modules_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=skipped)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    venv.create(tmp_path / "env")
+    python, [site] = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
+    subprocess.run([*install, *source.glob("dist/*.whl")], check=True)
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.rmtree(source)
+
+    work = tmp_path / "work"
+    (work / "modules").mkdir(parents=True)
+    (work / "modules/__init__.py").write_text("raise SystemExit('the wrong modules')")
+    models = {"representations.minilm.model": save_sentence_model(tmp_path / "bert")}
+    models |= {"representations.smollm2": None}
+    for name, settings in (("toy", TOY), ("spectrum", SPECTRUM | models)):
+        start = [python, "-m", "belief_lab.fit", "--config", name, *arguments(settings)]
+        subprocess.run(start, cwd=work, check=True)
+        results = json.loads((work / "checkpoints" / name / "results.json").read_text())
+        assert "report.html" in results["files"]
