@@ -1,0 +1,108 @@
+"""Every command and piece of code in the README and docs, with long runs shrunk."""
+
+import re
+import shlex
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from belief_lab import pipelines
+from belief_lab.fit import main
+from belief_lab.settings.parse import load_config, override
+from benchmarks.planted import plant
+from tests import shrunk, tiny_models
+from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TESTED_ELSEWHERE = ("pip install", "tensorboard")
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """The files that the pages name, and a way to shrink any config."""
+    folder = tmp_path_factory.mktemp("docs")
+    language = shrunk.language(folder / "corpus", tiny_models.save_gpt2)
+    del language["data.path"]
+    for name, seed in (("corpus", 0), ("other_corpus", 1)):
+        (folder / "work" / name).mkdir(parents=True)
+        text = "\n\n".join(tiny_models.tiny_documents(200, seed))
+        (folder / "work" / name / "text.txt").write_text(text)
+    tiny_models.save_gemma_scope(folder / "work/my_sae")
+    save_csv(folder / "work/sentences.csv", rated_rows(60))
+    np.savez(folder / "work/cluster.npz", **plant("triangle", 0))
+    spectrum = shrunk.SPECTRUM | {"representations.smollm2": None}
+    spectrum["representations.minilm.model"] = save_sentence_model(folder / "bert")
+
+    def shrink(config):
+        if config.pipeline == "spectrum":
+            return override(config, spectrum)
+        sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
+        changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
+        if config.judge.model:
+            changes |= {"labels.samples": 1, "labels.examples": 1, "labels.context": 4}
+        return override(config, changes)
+
+    return folder / "work", shrink
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def run_line(line):
+    words = shlex.split(line, comments=True)
+    if words[0] in ("torchrun", "srun"):  # they need several machines, so only the options are read
+        assert main([*words[words.index("belief_lab.fit") + 1 :], "--print_config"]) == 0
+    elif words[:3] == ["python", "-m", "belief_lab.fit"]:
+        assert main(words[3:]) == 0
+    elif words[0] == "make":
+        planned = subprocess.run([*words, "-n"], cwd=ROOT, capture_output=True, text=True, check=True)
+        for command in re.findall(r"python -m belief_lab.*", planned.stdout):
+            run_line(command)
+    else:
+        assert line.startswith(TESTED_ELSEWHERE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_a_pages_commands_and_code_run(page, workspace, monkeypatch):
+    (folder, shrink), execute = workspace, pipelines.execute
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(pipelines, "execute", lambda config: execute(shrink(config)))
+    if "checkpoints/gpt2" in page.read_text("utf-8"):
+        run_line("python -m belief_lab.fit --config gpt2 --data.path corpus/")
+    for kind, text in blocks(page):
+        if kind == "bash":
+            for line in text.splitlines():
+                run_line(line)
+        elif kind == "python":
+            exec(text, {})
+        elif kind == "yaml":
+            Path("example.yaml").write_text(text, "utf-8")
+            assert load_config("example.yaml")
+        else:
+            assert kind == "text"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_benchmarks_that_the_pages_name_take_their_options(monkeypatch):
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    commands = set(re.findall(r"`python -m (benchmarks\.[^`]*)`", text))
+    assert commands
+    for name, *options in map(shlex.split, commands):
+        monkeypatch.setattr(sys, "argv", [name, *options, "--help"])
+        with pytest.raises(SystemExit, match="0"):
+            import_module(name).main()
