@@ -1,20 +1,71 @@
 """How often the verdict is right: `python -m benchmarks.calibration [--power] [--files NPZ ...]`.
 
-Every cluster goes through the `arrays` config with its defaults.
+Planted clusters get the `arrays` config's fit and tests at its defaults, with several in each
+bank to save time. Files go through that config itself.
 """
 
 import argparse
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from belief_lab.api import assess_cluster
+from belief_lab.geometry.archetypes import Frame
+from belief_lab.geometry.diagnostics import published_test
+from belief_lab.geometry.evidence import Evidence
+from belief_lab.geometry.verdict import decide, run_controls
+from belief_lab.pipelines.geometry import fitting
+from belief_lab.runs.stages import Job
+from belief_lab.runs.store import plain
+from belief_lab.settings.analysis import AanetSettings, TestSettings, VerdictSettings
+from belief_lab.stats.splits import Split, assign_splits
 from benchmarks.planted import FAMILIES, MIXTURES, plant
 
-DOCUMENTS, NOISES = (100, 400), (1, 3, 5, 8)
+DOCUMENTS, NOISES = (100, 400), (1, 2, 3, 5)
+ROW_ARRAYS = ("latents", "targets", "groups", "tokens")
+
+
+def gather_evidence(
+    clusters: dict[str, dict[str, np.ndarray]], settings: AanetSettings
+) -> dict[str, Evidence]:
+    features, held_out = {}, {}
+    for name, given in clusters.items():
+        order = np.random.default_rng(0).permutation(len(given["groups"]))
+        latents, targets, groups, tokens = (given[key][order] for key in ROW_ARRAYS)
+        active = latents.any(1)
+        split = np.where(active, assign_splits(groups, 0), -1)
+        fit, select = latents[split == Split.FIT], latents[split == Split.SELECT]
+        frame, held = Frame.fit(fit, given["decoder"]), split > Split.FIT
+        features[name] = fitting.Features(fit, select, frame, active.mean())
+        held_out[name] = {
+            "features": latents[held].astype(float),
+            "targets": targets[held].astype(float),
+            "documents": groups[held],
+            "train": split[held] == Split.SELECT,
+            "tokens": tokens[held],
+            "active_share": active.mean(),
+        }
+    with TemporaryDirectory() as folder:
+        job = Job(Path(folder), Path(folder), seed=0)
+        ks = {n: s.elbow.k for n, s in fitting.search(job, features, settings, "search").items()}
+        fits = fitting.refit(job, features, ks, settings, "refit")
+    return {name: Evidence(fits[name][0], **held_out[name]) for name in clusters}
+
+
+def assess_planted(family: str, seeds: range, **sizes: Any) -> list[dict[str, Any]]:
+    planted = {f"{family} {seed}": plant(family, seed, **sizes) for seed in seeds}
+    found, least = [], VerdictSettings()
+    for seed, evidence in zip(
+        seeds, gather_evidence(planted, AanetSettings()).values(), strict=True
+    ):
+        controls = run_controls(evidence, least, 1, np.random.default_rng(seed))
+        about = {"n_vertices": evidence.k, "published": published_test(evidence, TestSettings())}
+        found.append(plain(decide([controls], least.alpha)[0]) | plain(about))
+    return found
 
 
 def row(family: str, found: Sequence[dict[str, Any]]) -> str:
@@ -37,14 +88,10 @@ def power(seeds: range) -> None:
     for documents in DOCUMENTS:
         cells = []
         for noise in NOISES:
-            found = [assess_cluster(**_planted("triangle", s, documents, noise)) for s in seeds]
+            found = assess_planted("triangle", seeds, documents=documents, noise=noise)
             hits = sum(bool(e["belief_like"]) and e["n_vertices"] == 3 for e in found)
             cells.append(f"{hits} of {len(seeds)}")
         print(f"| {20 * documents:,} | {' | '.join(cells)} |", flush=True)
-
-
-def _planted(family: str, seed: int, documents: int = 200, noise: float = 1) -> dict[str, Any]:
-    return plant(family, seed, documents, noise=noise)
 
 
 def main() -> None:
@@ -66,7 +113,7 @@ def main() -> None:
         print(row(family, [assess_cluster(**np.load(path)) for path in paths]), flush=True)
     for family in [] if files else FAMILIES:
         name = f"{family} (a mixture of {MIXTURES[family][0]})" if family in MIXTURES else family
-        print(row(name, [assess_cluster(**_planted(family, seed)) for seed in seeds]), flush=True)
+        print(row(name, assess_planted(family, seeds)), flush=True)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class AanetBank(lightning.LightningModule):
         )
         fixed = {
             "to_weights": stack_padded([to_weights(net.k) for net in networks]),
-            "centre": stack_padded([np.full((1, net.k), 1 / net.k) for net in networks]),
+            "centre": stack_padded([np.full((net.k, 1), 1 / net.k) for net in networks]),
             "anchors": stack_padded(anchors),
             "corners": stack_padded([regular_simplex(net.k) for net in networks]),
             "anchor_weights": stack_padded([np.eye(net.k) for net in networks]),
@@ -92,20 +92,20 @@ class AanetBank(lightning.LightningModule):
         """Reconstruction, simplex and extrema terms: (networks, 3)."""
         rows, half = points.shape[1], len(self.layers) // 2
         parameters = list(self.layers)
-        inputs = torch.cat([points, self.anchors], 1)
-        z = _forward(parameters[:half], inputs)
-        weights = torch.baddbmm(self.centre, z, self.to_weights)
-        used = self.centre > 0
-        z = z[:, :rows] if noise is None else z[:, :rows] + noise * used[:, :, 1:]
-        error = _forward(parameters[half:], torch.cat([z, self.corners], 1)) - inputs
-        errors = error.square().sum(2)
-        pulled = (errors[:, rows:] * used[:, 0]).sum(1) / used.sum((1, 2))
-        outside = (-weights[:, :rows]).relu().sum(2)
-        missed = (weights[:, rows:] - self.anchor_weights) * used.transpose(1, 2)
+        inputs = torch.cat([points.mT, self.anchors.mT], 2)
+        codes = _forward(parameters[:half], inputs)
+        weights = torch.baddbmm(self.centre, self.to_weights.mT, codes)
+        used, z = self.centre > 0, codes[:, :, :rows]
+        if noise is not None:
+            z = z + noise.T * used[:, 1:]
+        error = _forward(parameters[half:], torch.cat([z, self.corners.mT], 2)) - inputs
+        errors, at_anchors = (error * error).sum(1).split([rows, used.shape[1]], 1)
+        weights, tips = weights.split([rows, used.shape[1]], 2)
+        missed, k = (tips - self.anchor_weights) * used.mT, used.sum((1, 2))
         terms = [
-            errors[:, :rows].mean(1),
-            outside.square().mean(1),
-            missed.square().sum((1, 2)) / used.sum((1, 2)).square() + PULL * pulled,
+            errors.mean(1),
+            (-weights).relu().sum(1).square().mean(1),
+            missed.square().sum((1, 2)) / k**2 + PULL * (at_anchors * used[:, :, 0]).sum(1) / k,
         ]
         return torch.stack(terms, 1)
 
@@ -169,8 +169,9 @@ class AanetBank(lightning.LightningModule):
 
 
 def _forward(parameters: list[Tensor], values: Tensor) -> Tensor:
+    """values: (networks, width, rows). Layers are narrow, so rows last is the faster layout."""
     for depth in range(0, len(parameters), 2):
-        values = torch.baddbmm(parameters[depth + 1], values, parameters[depth])
+        values = torch.bmm(parameters[depth].mT, values).add_(parameters[depth + 1].mT)
         if depth + 2 < len(parameters):
             values = values.relu_()
     return values

@@ -1,10 +1,11 @@
 """Run the command until it ends, with a full disk and then a SIGKILL in each stage.
 
-`python -m tests.interruptions FOLDER ARGUMENTS...` prints how often each happened. Every try is a
+`python -m tests.interruptions FOLDER CONFIG OPTIONS...` prints how often each happened. Every try is a
 fork of this process, so the libraries are imported once.
 """
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -12,9 +13,17 @@ from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
-from belief_lab.fit import main
+from belief_lab import fit as command
+from belief_lab.settings.parse import load_config
 
-LIBRARIES = ["lightning", "sae_lens", "sentence_transformers", "transformer_lens.model_bridge"]
+LIBRARIES = [
+    "belief_lab.modules.sae",
+    "belief_lab.modules.toy_transformer",
+    "belief_lab.pipelines.geometry",
+    "belief_lab.report.geometry",
+    "belief_lab.runs.training",
+    "torch.utils.tensorboard",
+]
 
 
 def sabotage(marks):
@@ -38,11 +47,14 @@ def sabotage(marks):
 if __name__ == "__main__":
     for library in LIBRARIES:
         import_module(library)
+    config = load_config(sys.argv[2], sys.argv[3:])
+    command.load_config = lambda *_: config
+    gc.freeze()
     codes = Counter()
     while not codes[0] and set(codes) <= {1, -9} and codes.total() < 200:
         if not (child := os.fork()):
             sabotage(Path(sys.argv[1]))
-            os._exit(main(sys.argv[2:]))
+            os._exit(command.main(["--config", sys.argv[2]]))
         codes[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])] += 1
     print(codes[1], codes[-9])
     sys.exit(not codes[0])

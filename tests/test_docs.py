@@ -61,7 +61,9 @@ def run_line(line):
     elif words[:3] == ["python", "-m", "belief_lab.fit"]:
         assert main(words[3:]) == 0
     elif words[0] == "make":
-        planned = subprocess.run([*words, "-n"], cwd=ROOT, capture_output=True, text=True, check=True)
+        planned = subprocess.run(
+            [*words, "-n"], cwd=ROOT, capture_output=True, text=True, check=True
+        )
         for command in re.findall(r"python -m belief_lab.*", planned.stdout):
             run_line(command)
     else:

@@ -1,18 +1,14 @@
-"""Every planted family, through the real search and controls, trained as one bank."""
+"""Planted families, through the real search and controls, trained as one bank."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from belief_lab.geometry.archetypes import Frame
 from belief_lab.geometry.controls import CONTROLS, shuffle_features
-from belief_lab.geometry.evidence import Evidence
 from belief_lab.geometry.verdict import Outcome, decide, run_controls
-from belief_lab.pipelines.geometry import fitting
-from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import AanetSettings, VerdictSettings
-from belief_lab.stats.splits import Split, assign_splits
+from benchmarks.calibration import gather_evidence
 from benchmarks.planted import plant
 
 MIXTURES = {"triangle": 3, "tetrahedron": 4}
@@ -20,7 +16,7 @@ CAUGHT_BY = {
     "unused": "predictive",
     "one_axis": "multidimensional",
     "arch": "multidimensional",
-    "hard_states": "graded",
+    "blurred_states": "graded",
     "token_table": "contextual",
     "gaussian": "cornered",
     "square": "cornered",
@@ -29,23 +25,9 @@ CAUGHT_BY = {
 
 
 @pytest.fixture(scope="module")
-def evidence(tmp_path_factory):
-    planted, features = {}, {}
-    for family in MIXTURES | CAUGHT_BY:
-        given = plant(family, seed=0)
-        latents, decoder = given["latents"], given.pop("decoder")
-        active = latents.any(1)
-        split = np.where(active, assign_splits(given["groups"], 0), -1)
-        fit, select = latents[split == Split.FIT], latents[split == Split.SELECT]
-        features[family] = fitting.Features(fit, select, Frame.fit(fit, decoder), active.mean())
-        held = split > Split.FIT
-        planted[family] = [given[name][held] for name in ("latents", "targets", "groups")]
-        planted[family] += [split[held] == Split.SELECT, given["tokens"][held], active.mean()]
-    folder, settings = tmp_path_factory.mktemp("banks"), AanetSettings(steps=400, max_vertices=6)
-    job = Job(folder, folder, seed=0)
-    ks = {n: s.elbow.k for n, s in fitting.search(job, features, settings, "search").items()}
-    fits = fitting.refit(job, features, ks, replace(settings, final_restarts=1), "refit")
-    return {family: Evidence(fits[family][0], *planted[family]) for family in planted}
+def evidence():
+    planted = {family: plant(family, seed=0) for family in MIXTURES | CAUGHT_BY}
+    return gather_evidence(planted, AanetSettings(steps=400, max_vertices=6, final_restarts=1))
 
 
 def verdict_of(evidence):

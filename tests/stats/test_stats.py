@@ -27,10 +27,10 @@ def test_a_lookup_never_sees_a_test_rows_value():
 
 def test_intervals_cover_the_mean_when_rows_of_a_group_are_alike():
     rng, groups, covered = np.random.default_rng(0), np.arange(600) // 10, 0
-    for _ in range(200):
+    for _ in range(1000):
         low, high = mean_interval(rng.normal(size=60)[groups], groups, rng, 300)
         covered += low < 0 < high
-    assert 180 <= covered <= 198
+    assert 910 <= covered <= 980
 
 
 def test_a_test_that_could_not_run_still_counts_in_a_correction():

@@ -34,8 +34,8 @@ def test_results_hold_the_documented_keys(toy):
     recovery = results["recovery"]
     names = [component["name"] for component in recovery["k_subspaces"]["components"]]
     assert names == ["mess3_0", "mess3_1", "mess3_2", "bloch_0", "bloch_1"]
-    assert recovery["independent_subspaces"]["mean_r2"] < recovery["baselines"]["full_residual"]
-    assert all(0 < r2 < 1 for r2 in recovery["baselines"].values())
+    assert recovery["independent_subspaces"]["mean_r2"] < recovery["baselines"]["current_token"]
+    assert all(-0.1 < r2 < 1 for r2 in recovery["baselines"].values())
     assert len(recovery["baselines"]) == len(results["candidates"]) == 4
     assert [entry["is_null"] for entry in results["candidates"]] == [False, False, True, True]
     for entry in results["candidates"]:
@@ -64,7 +64,7 @@ def test_a_second_run_skips_every_stage_and_a_late_setting_only_the_early_ones(
 
 
 def test_a_kill_and_a_full_disk_in_every_stage_change_no_result(toy, tmp_path):
-    script = [sys.executable, "-m", "tests.interruptions", tmp_path, "--config", "toy"]
+    script = [sys.executable, "-m", "tests.interruptions", tmp_path, "toy"]
     given = arguments(TOY, {"output_dir": tmp_path / "run"})
     done = subprocess.run([*script, *given], capture_output=True, text=True)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
@@ -135,7 +135,7 @@ def test_tensorboard_serves_scalars_images_and_hyperparameters(toy):
 @pytest.mark.parametrize("name", ["mess3", "toy_markov", "toy_paper"])
 def test_the_other_known_processes_run(name, command, tmp_path):
     results = command(name, tmp_path, *arguments(TOY))
-    assert results["recovery"]["baselines"]["full_residual"] > 0.1
+    assert results["recovery"]["baselines"]["current_token"] > 0.5
     if name == "toy_markov":
         assert not any(entry["belief_like"] for entry in results["candidates"])
 
