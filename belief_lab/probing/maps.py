@@ -6,10 +6,13 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from belief_lab.probing.holdouts import Matrix
 
 
+# Numba raises the OpenMP thread count that torch shares. This puts it back afterwards.
+@threadpool_limits.wrap(1, "openmp")
 def umap_coordinates(
     x: Matrix, dimensions: int, *, neighbours: int, min_dist: float, seed: int
 ) -> np.ndarray:
