@@ -1,7 +1,7 @@
 """Run the command until it ends, with a full disk and then a SIGKILL in each stage.
 
-`python -m tests.interruptions FOLDER CONFIG OPTIONS...` prints how often each happened. Every try is a
-fork of this process, so the libraries are imported once.
+`python -m tests.interruptions FOLDER CONFIG OPTIONS...` prints how often each happened. Every
+try is a fork of this process, so the libraries are imported once.
 """
 
 import errno

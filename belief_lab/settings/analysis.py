@@ -99,6 +99,8 @@ class TestSettings:
     """Most rows of a candidate in each of the select and test splits."""
     targets: int = 50
     """Tokens whose log-probabilities are predicted."""
+    likely_tokens: int = 1000
+    """The controls' targets come from so many of the likeliest tokens; the paper's from all."""
     vertex_rule: Literal["weight", "distance"] = "weight"
     """A row is near a vertex if b_k > vertex_threshold, or if ‖b − e_k‖ < vertex_threshold."""
     vertex_threshold: float = 0.7
@@ -112,7 +114,7 @@ class TestSettings:
 
     def __post_init__(self) -> None:
         at_least("tests", self, candidates=1, rows=100, targets=2, vertex_rows=2)
-        at_least("tests", self, interior_rows=20, rows_per_document=1)
+        at_least("tests", self, interior_rows=20, rows_per_document=1, likely_tokens=self.targets)
         share("tests", self, "vertex_threshold")
 
 

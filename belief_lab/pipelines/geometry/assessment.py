@@ -1,6 +1,6 @@
 """Test each candidate, then correct the p-values across candidates."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,7 @@ def _published(
     settings: TestSettings,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
+    evidence = replace(evidence, targets=given.get("published_targets", evidence.targets))
     found: dict[str, Any] = {
         "published": diagnostics.published_test(evidence, settings),
         "shuffled_latents": _brief(diagnostics.with_shuffled_latents(evidence, settings, rng)),

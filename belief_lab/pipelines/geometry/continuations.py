@@ -15,6 +15,7 @@ import numpy as np
 from belief_lab.geometry.steering_scores import DEGENERATE, is_degenerate
 from belief_lab.geometry.steering_trials import Casting, Cell, cast, grid, random_like, trials
 from belief_lab.language.chat import Chat
+from belief_lab.language.excerpts import around
 from belief_lab.language.judges import Judge, chat_judge, embedding_judge
 from belief_lab.language.models import Model, load_model
 from belief_lab.runs import console
@@ -66,7 +67,8 @@ def read_continuations(written: Stage, name: str) -> list[Continuation]:
 def context_of(prompts: Prompts, row: int, tokenizer: Any, shown: int) -> tuple[str, str]:
     """The text before a prompt's trigger, without BOS, and the trigger."""
     tokens = prompts["tokens"][row, 1 : prompts["length"][row]][-shown:].tolist()
-    return tokenizer.decode(tokens[:-1]), tokenizer.decode(tokens[-1:])
+    before, trigger, _ = around(tokenizer, tokens, len(tokens) - 1)
+    return before, trigger
 
 
 @stage("steering_grid", version=1, parallel="shards")

@@ -7,6 +7,7 @@ import numpy as np
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.geometry.candidates import Cluster
 from belief_lab.geometry.published import near_vertex, place_in_group, vertex_rows
+from belief_lab.language.excerpts import around
 from belief_lab.language.models import load_tokenizer
 from belief_lab.pipelines.geometry.targets import Tested
 from belief_lab.runs.stages import Job, Source, Stage, stage
@@ -24,7 +25,8 @@ def find_contexts(
     job: Job, *, source: Source, rows: Rows, tested: Tested, targets: Stage, settings: TestSettings
 ) -> None:
     """Random near-vertex rows, so that they are typical, and each feature's strongest rows."""
-    tokenizer = load_tokenizer(source)
+    tokenizer = load_tokenizer(source) or _Numbers()
+    first = int(rows.tokens.json("summary")["bos"])
     for name in tested.to_do(job, "json"):
         fitted, sample = tested.fitted(name), tested.sample(name)
         documents = sample.index.document
@@ -36,17 +38,18 @@ def find_contexts(
         for values in sample.features.T:
             strongest = np.argsort(-values)[: np.count_nonzero(values > 0)]
             groups.append(_across_documents(strongest, documents)[:FEATURE_CONTEXTS])
-        texts = iter(_contexts(tokenizer, rows, sample.index[np.concatenate(groups)]))
+        texts = iter(_contexts(tokenizer, rows, sample.index[np.concatenate(groups)], first))
         shown = [[next(texts) for _ in group] for group in groups]
         k, candidate = fitted.simplex.network.k, fitted.candidate
         numbers = candidate.latents if isinstance(candidate, Cluster) else range(len(shown) - k)
+        likely = targets.arrays(name).get("tokens", [[]])[0]
         found = {
             "vertices": shown[:k],
             "features": [
                 {"number": number, "contexts": contexts}
                 for number, contexts in zip(numbers, shown[k:], strict=True)
             ],
-            "targets": [_text(tokenizer, [t]) for t in targets.arrays(name).get("tokens", [])],
+            "targets": [tokenizer.decode([int(token)]) for token in likely],
         }
         write_json(job.path / f"{name}.json", found)
 
@@ -83,19 +86,24 @@ def _across_documents(order: np.ndarray, documents: np.ndarray) -> np.ndarray:
     return order[place_in_group(documents[order]) == 0]
 
 
-def _contexts(tokenizer: Any, rows: Rows, index: RowIndex) -> list[list[str]]:
-    """For each row: the text before its token, the token, and the text after it."""
-    found, first = {}, int(tokenizer is not None)  # text starts after BOS
+def _contexts(tokenizer: Any, rows: Rows, index: RowIndex, first: int) -> list[list[str]]:
+    """For each row: the text before its token, the token, and the text after it.
+
+    `first` is where a chunk's text starts, after any BOS.
+    """
+    found = {}
     for shard in np.unique(index.shard):
         chunks = rows.chunks(shard)
         for row in np.flatnonzero(index.shard == shard):
             chunk, at = index.chunk[row], index.position[row]
             tokens = chunks["tokens"][chunk, : chunks["length"][chunk]]
-            parts = tokens[max(first, at - BEFORE) : at], tokens[[at]], tokens[at + 1 :][:AFTER]
-            found[row] = [_text(tokenizer, part) for part in parts]
+            start = max(first, at - BEFORE)
+            found[row] = around(tokenizer, tokens[start : at + 1 + AFTER].tolist(), at - start)
     return [found[row] for row in sorted(found)]
 
 
-def _text(tokenizer: Any, tokens: Any) -> str:
-    ids = [int(token) for token in tokens]
-    return "".join(f" {i}" for i in ids) if tokenizer is None else tokenizer.decode(ids)
+class _Numbers:
+    """Stands for the tokenizer that a known process lacks."""
+
+    def decode(self, tokens: list[int]) -> str:
+        return "".join(f" {token}" for token in tokens)

@@ -82,7 +82,7 @@ def read_outputs(
         write_arrays(shard_file(job.path, "outputs", shard), outputs | {"places": places})
 
 
-@stage("targets", version=1, parallel="shards", seeded=False)
+@stage("targets", version=2, parallel="shards", seeded=False)
 def compute_targets(
     job: Job, *, source: Source, gpus: int, outputs: Stage, tested: Tested, settings: TestSettings
 ) -> None:
@@ -100,6 +100,18 @@ def with_targets(tested: Tested, targets: Stage, name: str) -> Fitted:
     return replace(tested.fitted(name), target_tokens=targets.arrays(name).get("tokens"))
 
 
+def choose_targets(log_probabilities: np.ndarray, settings: TestSettings) -> np.ndarray:
+    """The tokens that vary most, (2, targets): among the likeliest, and among all as published.
+
+    In GPT-2 the second are tokens that it never predicts, which all rise and fall together. No
+    mixture could show more than one dimension on those, so the controls use the first.
+    """
+    by_spread = np.argsort(-log_probabilities.var(0), kind="stable")
+    likeliest = np.argsort(-log_probabilities.mean(0))[: settings.likely_tokens]
+    likely = by_spread[np.isin(by_spread, likeliest)]
+    return np.stack([likely[: settings.targets], by_spread[: settings.targets]])
+
+
 def _targets(
     model: Model, fitted: Fitted, sample: Sample, outputs: Stage, settings: TestSettings
 ) -> dict[str, np.ndarray]:
@@ -111,13 +123,13 @@ def _targets(
 
     tokens, test = fitted.target_tokens, sample.index.split == Split.TEST
     if tokens is None:
-        spread = log_probabilities(np.flatnonzero(~test)[:CHOOSING_ROWS]).var(0)
-        tokens = np.argsort(-spread, kind="stable")[: settings.targets]
+        tokens = choose_targets(log_probabilities(np.flatnonzero(~test)[:CHOOSING_ROWS]), settings)
     vertex = np.where(test, near_vertex(fitted.simplex.weights(sample.features), settings), -1)
     near = vertex_rows(vertex, KL_ROWS)
     return {
         "tokens": tokens,
-        "targets": log_probabilities(np.arange(len(test)), tokens),
+        "targets": log_probabilities(np.arange(len(test)), tokens[0]),
+        "published_targets": log_probabilities(np.arange(len(test)), tokens[1]),
         "random": held["random"],
         "kl_rows": near,
         "divergences": symmetric_kl(log_probabilities(near)) if len(near) else np.zeros((0, 0)),

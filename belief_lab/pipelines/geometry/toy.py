@@ -61,7 +61,7 @@ def train_transformer(
     fit(job, module, data, steps=settings.steps, validate_every=max(50, settings.steps // 6))
     if job.rank:
         return
-    bridge = module.bridge.to(job.device).eval()
+    bridge = module.to(job.device).eval().bridge
     scores = []
     with torch.no_grad():
         for number in range(SCORED_BATCHES):

@@ -7,8 +7,10 @@ import torch
 from belief_lab.datamodules.rows import Rows
 from belief_lab.datamodules.samples import Sample
 from belief_lab.fit import main
+from belief_lab.pipelines.geometry.targets import choose_targets
 from belief_lab.runs.stages import Stage
 from belief_lab.runs.store import read_arrays
+from belief_lab.settings.analysis import TestSettings
 from tests import tiny_models
 from tests.browser import open_report
 from tests.language_runs import reference_model
@@ -42,8 +44,14 @@ def test_the_gemma_study_runs_and_its_targets_are_hugging_faces(
         for prefix in Rows(*stages[:2]).prefixes(index)
     ]
     np.testing.assert_allclose(
-        found["targets"][:20], np.array(expected)[:, found["tokens"]], atol=tolerance
+        found["targets"][:20], np.array(expected)[:, found["tokens"][0]], atol=tolerance
     )
+
+
+def test_the_controls_targets_leave_out_tokens_that_are_never_predicted():
+    logs = np.array([[-1, -2, -3, -30], [-1.1, -4, -4, -50]])
+    chosen = choose_targets(logs, TestSettings(targets=2, likely_tokens=3))
+    assert chosen.tolist() == [[1, 2], [3, 1]]
 
 
 @pytest.fixture(scope="module")
