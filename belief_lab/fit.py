@@ -1,6 +1,7 @@
 """The command: `python -m belief_lab.fit --config NAME_OR_PATH [--a.b VALUE ...]`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from belief_lab.settings.recipes import packaged
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code: 2 for a user's mistake, 1 for a failed machine."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the data's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(arguments)
     except UserError as error:

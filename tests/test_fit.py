@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -35,6 +36,13 @@ def test_a_printed_config_loads_as_the_same_config(name, tmp_path, capsys):
     assert main(["--config", name, "--seed", "3", "--print_config"]) == 0
     (tmp_path / "printed.yaml").write_text(capsys.readouterr().out, "utf-8")
     assert load_config(tmp_path / "printed.yaml") == load_config(name, ["--seed", "3"])
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["--config", "spectrum", "--data.path", "é.csv", "--print_config"]) == 0
+    sys.stdout.flush()
+    assert rb"\xe9.csv" in sys.stdout.buffer.getvalue()
 
 
 def test_a_full_disk_ends_with_a_message_and_code_1(monkeypatch, capsys):
