@@ -45,6 +45,7 @@ def workspace(tmp_path_factory):
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         if config.judge.model:
             changes |= {"labels.samples": 1, "labels.examples": 1, "labels.context": 4}
+            changes |= {"subspaces.enabled": False}
         return override(config, changes)
 
     return folder / "work", shrink

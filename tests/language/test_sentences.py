@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from belief_lab.errors import UserError
 from belief_lab.fit import main
-from belief_lab.language.models import model_source
+from belief_lab.language.models import UnreachableError, model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.settings.spectrum import EmbeddingSettings
 from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents
@@ -49,11 +49,11 @@ def test_residuals_equal_hugging_faces_at_any_batch_size_and_padding(tmp_path, j
 
 
 def test_smollm2_residuals_equal_hugging_faces(job):
-    from huggingface_hub import try_to_load_from_cache
-
     name = "HuggingFaceTB/SmolLM2-135M"
-    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
-        pytest.skip(f"{name} has not been downloaded; --config spectrum fetches it")
+    try:
+        model_source(name)
+    except UnreachableError:
+        pytest.skip(f"{name} cannot be downloaded")
     assert_equals_hugging_face(name, job, (4,), ("last",))
 
 

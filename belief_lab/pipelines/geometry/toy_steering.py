@@ -8,6 +8,7 @@ from scipy.special import rel_entr
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.geometry.published import near_vertex, vertex_rows
+from belief_lab.geometry.steering_trials import random_like
 from belief_lab.language.models import FINAL, Model, load_model
 from belief_lab.pipelines.geometry.targets import Tested
 from belief_lab.pipelines.geometry.truth import true_beliefs
@@ -96,8 +97,7 @@ def _score(
     exact: np.ndarray,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    random = rng.normal(size=move.shape)
-    random *= (np.linalg.norm(move, axis=1) / np.linalg.norm(random, axis=1))[:, None]
+    random = random_like(move, rng)
     before, after, by_chance = (reader.predictions(index, m) for m in (0 * move, move, random))
     gaps = np.stack([rel_entr(exact, p[component]).sum(1) for p in (before, after, by_chance)], 1)
     moved = {name: rel_entr(before[name], after[name]).sum(1).mean() for name in before}

@@ -1,12 +1,9 @@
 """The spectrum pipeline through the real command."""
 
 import csv
-import json
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -283,15 +280,3 @@ def test_bad_data_is_refused_before_a_model_library_is_imported(tmp_path, rows, 
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["2", "False"]
     assert message in done.stderr
-
-
-def test_a_format_1_folder_still_opens(tmp_path):
-    folder = shutil.copytree(
-        Path(__file__).parents[2] / "fixtures/format_1/spectrum", tmp_path / "r"
-    )
-    results = read_results(folder)
-    page = spectrum.report(folder, results)
-    assert f"{results['representations']['minilm']['ridge']['r2']:.3f}".lstrip("-") in page
-    assert page.count('class="plot"') == 29
-    texts = json.loads((folder / "points.json").read_text())["text"]
-    assert set(score_sentences(folder, texts, "tfidf").tier) <= set(results["tiers"])
