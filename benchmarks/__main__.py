@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         result = results[name] = import_module(f"benchmarks.{name}").measure()
         print(
             f"{name:<20}{result['ratio']:8.1f}×"
-            f"  {result['seconds']:.2f} s against {result['baseline_seconds']:.2f} s",
+            f"  {result['seconds']:.3g} s against {result['baseline_seconds']:.3g} s",
             flush=True,
         )
         if options.json:

@@ -33,6 +33,7 @@ class Published:
     interior: Comparison
     passed: bool | None
     """On either split, as the paper counts its five."""
+    reason: str | None = None
 
 
 def near_vertex(weights: np.ndarray, settings: TestSettings) -> np.ndarray:
@@ -75,7 +76,11 @@ def barycentric_test(
         for rows in (vertex_rows(vertex, settings.vertex_rows), inside[: settings.interior_rows])
     )
     known = [split.p for split in (near, interior) if split.p is not None]
-    return Published(near, interior, min(known) < ALPHA if known else None)
+    if not known:
+        return Published(near, interior, None, "too few rows")
+    if 0.5 ** targets.shape[1] >= ALPHA:
+        return Published(near, interior, None, f"too few targets to reach p < {ALPHA}")
+    return Published(near, interior, min(known) < ALPHA)
 
 
 def compare(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -> Comparison:

@@ -61,7 +61,7 @@ def headlines(results: Results) -> list[dict[str, Any]]:
 
 def _one(entry: Results) -> list[str]:
     answer = {True: "is belief-like", False: "is not belief-like", None: "has no verdict"}
-    test = {True: "passes", False: "does not pass", None: "has too few rows for"}
+    test = {True: "passes", False: "does not pass", None: "has too few rows or targets for"}
     return [
         f"The cluster, fitted with {entry['n_vertices']} vertices, {answer[entry['belief_like']]}.",
         entry["reason"],
@@ -78,15 +78,18 @@ def _many(real: list[Results], nulls: list[Results]) -> list[str]:
         lines = [f"None of the {len(real)} tested candidates was shown to be belief-like."]
     if undecided := sum(entry["belief_like"] is None for entry in real):
         lines.append(f"{undecided} of them had too little data for a verdict.")
-    published = (
-        f"The published barycentric test passes {_published(real)} of {len(real)} candidates"
-    )
-    if not nulls:
-        return [*lines, f"{published}."]
+    if nulls:
+        lines.append(f"Of {len(nulls)} matched nulls, {_belief_like(nulls)} came out belief-like.")
+    passes = [
+        f"{_published(entries)} of {ran} {name}"
+        for name, entries in (("candidates", real), ("nulls", nulls))
+        if (ran := sum(entry["published"]["passed"] is not None for entry in entries))
+    ]
+    if not passes:
+        return [*lines, "The published barycentric test has too few rows or targets to run."]
     return [
         *lines,
-        f"Of {len(nulls)} matched nulls, {_belief_like(nulls)} came out belief-like.",
-        f"{published} and {_published(nulls)} of {len(nulls)} nulls; it also passes many shapes"
+        f"The published barycentric test passes {' and '.join(passes)}; it also passes many shapes"
         " that are not mixtures.",
     ]
 

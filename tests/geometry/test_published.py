@@ -20,6 +20,7 @@ def test_it_passes_a_mixture_and_not_one_latent_and_says_when_it_cannot_run():
     found = barycentric_test(weights, features, targets, documents, settings)
     assert found.passed and found.interior.rows == 20 * settings.rows_per_document
     assert not barycentric_test(weights, features, features[:, :12], documents, settings).passed
+    assert barycentric_test(weights, features, targets[:, :9], documents, settings).passed is None
     few = barycentric_test(weights[:9], features[:9], targets[:9], documents[:9], settings)
     assert few.passed is None and "rows" in few.interior.reason
 

@@ -55,7 +55,7 @@ def assess(
         if min(evidence.train.sum(), (~evidence.train).sum()) < LEAST_ROWS:
             none = Comparison(0, reason="it is active on too few held-out rows")
             found |= {
-                "published": Published(none, none, None),
+                "published": Published(none, none, None, none.reason),
                 "kl": Divergence(reason=none.reason),
             }
         else:
