@@ -43,9 +43,9 @@ def workspace(tmp_path_factory):
             return override(config, spectrum)
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
+        changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
         if config.judge.model:
             changes |= {"labels.samples": 1, "labels.examples": 1, "labels.context": 4}
-            changes |= {"subspaces.enabled": False}
         return override(config, changes)
 
     return folder / "work", shrink
