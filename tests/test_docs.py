@@ -36,11 +36,12 @@ def workspace(tmp_path_factory):
     save_csv(folder / "work/sentences.csv", rated_rows(60))
     np.savez(folder / "work/cluster.npz", **plant("triangle", 0))
     spectrum = shrunk.SPECTRUM | {"representations.smollm2": None}
-    spectrum["representations.minilm.model"] = save_sentence_model(folder / "bert")
+    bert = save_sentence_model(folder / "bert")
 
     def shrink(config):
         if config.pipeline == "spectrum":
-            return override(config, spectrum)
+            small = override(config, spectrum)
+            return override(small, {f"representations.{n}.model": bert for n in small.models})
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
