@@ -42,7 +42,7 @@ def find_contexts(
         shown = [[next(texts) for _ in group] for group in groups]
         k, candidate = fitted.simplex.network.k, fitted.candidate
         numbers = candidate.latents if isinstance(candidate, Cluster) else range(len(shown) - k)
-        likely = targets.arrays(name).get("tokens", [[]])[0]
+        likely = targets.arrays(name).get("tokens", np.empty((1, 0)))[0]
         found = {
             "vertices": shown[:k],
             "features": [
