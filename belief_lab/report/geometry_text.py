@@ -109,7 +109,8 @@ def _recovery(recovery: Results) -> str:
 
 
 def _name(entry: Results) -> str:
-    return entry["id"] + (f" ({entry['truth']['component']})" if "truth" in entry else "")
+    truth = entry.get("truth")
+    return entry["id"] + (f" (R² {truth['r2']:.2f} for {truth['component']})" if truth else "")
 
 
 def _published(entries: list[Results]) -> int:
