@@ -13,6 +13,8 @@ from belief_lab.stats.regression import principal_axes
 
 MOST_CORRELATION = 0.2
 """Between any views of two sources in different groups."""
+LEAST_SPREAD = 0.5
+"""No view is scaled up from less. The size of a two-valued source varies only by what leaks in."""
 LEAST_COHESION = 0.5
 """An eigenvalue above this marks a group whose dependence lies mostly within it."""
 
@@ -27,8 +29,12 @@ class Decomposition:
     """(sources,), numbered from the group that holds most variance."""
 
 
-def independent_subspaces(x: np.ndarray, most: int, rng: np.random.Generator) -> Decomposition:
+def independent_subspaces(
+    x: np.ndarray, before: np.ndarray, most: int, rng: np.random.Generator
+) -> Decomposition:
     """Decompose centred (rows, width), choosing the dimension and the groups from the data.
+
+    `before` is the same for each row's previous position, or zero where it has none.
 
     Every dimension up to `most` is tried, and the one with the most independent groups is kept.
     Leading components are well determined only where their spectrum has a gap, so among equals
@@ -38,20 +44,18 @@ def independent_subspaces(x: np.ndarray, most: int, rng: np.random.Generator) ->
     most = min(most, int((variances > 1e-8 * variances[0]).sum()))
     require(most >= 2, "The residual stream varies along fewer than two directions at this site.")
     drops = -np.diff(np.sqrt(np.r_[variances, 0]))
-    found = {n: _decompose(x, variances[:n], axes[:, :n], rng) for n in range(2, most + 1)}
+    found = {n: _decompose(x, before, variances[:n], axes[:, :n], rng) for n in range(2, most + 1)}
     return found[
         max(found, key=lambda n: (found[n].groups.max(), drops[n - 1] * variances[:n].sum()))
     ]
 
 
-def dependence(sources: np.ndarray) -> np.ndarray:
-    """For each pair, the largest squared correlation among s, tanh s, |s| and s²."""
-    n = sources.shape[1]
-    views = np.stack([sources, np.tanh(sources), abs(sources), sources**2], 2)
-    views = (views - views.mean(0)) / views.std(0).clip(1e-6)
-    flat = views.reshape(len(views), -1)
-    squares = np.square(flat.T @ flat / len(flat)).reshape(n, 4, n, 4).max((1, 3))
-    return squares * (1 - np.eye(n))
+def dependence(sources: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """For each pair of sources, the largest of three kinds of squared correlation."""
+    # A variable's past can look independent of its present on one row, but not on the next.
+    lagged = np.square(sources.T @ before / len(sources))
+    kinds = [_between_views(sources), _with_a_third(sources), lagged, lagged.T]
+    return np.max(kinds, axis=0) * (1 - np.eye(sources.shape[1]))
 
 
 def group_sources(affinity: np.ndarray) -> np.ndarray:
@@ -68,8 +72,28 @@ def group_sources(affinity: np.ndarray) -> np.ndarray:
     return np.zeros(len(affinity), int)
 
 
+def _between_views(sources: np.ndarray) -> np.ndarray:
+    """Among s, tanh s, |s| and s²."""
+    n = sources.shape[1]
+    views = np.stack([sources, np.tanh(sources), abs(sources), sources**2], 2)
+    views = (views - views.mean(0)) / views.std(0).clip(LEAST_SPREAD)
+    flat = views.reshape(len(views), -1)
+    return np.square(flat.T @ flat / len(flat)).reshape(n, 4, n, 4).max((1, 3))
+
+
+def _with_a_third(sources: np.ndarray) -> np.ndarray:
+    """Of a pair's product with any source. A tetrahedron's axes are independent two at a time."""
+    moments = np.stack([(sources * column[:, None]).T @ sources for column in sources.T])
+    squares = np.square(sources)
+    return np.square(moments).max(2) / (squares.T @ squares * len(sources)).clip(1e-12)
+
+
 def _decompose(
-    x: np.ndarray, variances: np.ndarray, axes: np.ndarray, rng: np.random.Generator
+    x: np.ndarray,
+    before: np.ndarray,
+    variances: np.ndarray,
+    axes: np.ndarray,
+    rng: np.random.Generator,
 ) -> Decomposition:
     whiten = axes / np.sqrt(variances)
     with warnings.catch_warnings():
@@ -78,6 +102,6 @@ def _decompose(
         ica = FastICA(whiten=False, max_iter=100, random_state=rng.integers(2**31)).fit(x @ whiten)
     read = whiten @ ica.components_.T
     write = ica.components_ @ (axes * np.sqrt(variances)).T
-    labels = group_sources(dependence(x @ read))
+    labels = group_sources(dependence(x @ read, before @ read))
     held = np.bincount(labels, np.square(write).sum(1))
     return Decomposition(read, write, np.argsort(np.argsort(-held))[labels])

@@ -58,13 +58,18 @@ def test_nulls_match_their_clusters_in_size_and_firing_rate():
     np.testing.assert_allclose(*sums, rtol=0.05)
 
 
+def separate(x, most, rng):
+    centred = x - x.mean(0)
+    return independent_subspaces(centred, np.roll(centred, 1, axis=0), most, rng)
+
+
 @pytest.mark.parametrize("sizes", [(3, 3, 3), (3, 4)])
 def test_independent_mixtures_are_separated_without_knowing_their_number(sizes):
     rng, train = np.random.default_rng(0), np.arange(4000) < 3000
     beliefs = {str(n): rng.dirichlet(np.full(k, 0.3), 4000) for n, k in enumerate(sizes)}
     x = np.hstack(list(beliefs.values())) @ rng.normal(size=(sum(sizes), 16))
     x += rng.normal(0, 0.02, x.shape)
-    found = independent_subspaces(x - x.mean(0), 10, rng)
+    found = separate(x, 10, rng)
     scores = {
         str(group): belief_r2(x @ found.read[:, found.groups == group], beliefs, train)
         for group in set(found.groups)
@@ -74,9 +79,23 @@ def test_independent_mixtures_are_separated_without_knowing_their_number(sizes):
     assert recovery.mean_r2 > 0.98 and recovery.mean_leakage < 0.01
 
 
+def test_a_variable_is_not_parted_from_its_own_past():
+    rng = np.random.default_rng(0)
+    one, other = rng.dirichlet(np.full(3, 0.3), (2, 4000))
+    x = np.c_[one, np.roll(one, 1, axis=0), other] @ rng.normal(size=(9, 16))
+    assert sorted(np.bincount(separate(x, 10, rng).groups)) == [2, 4]
+
+
+def test_four_state_variables_are_separated_though_their_axes_are_pairwise_independent():
+    rng = np.random.default_rng(0)
+    states = np.eye(4)[rng.integers(4, size=(4000, 3))].reshape(4000, 12)
+    x = states @ rng.normal(size=(12, 16)) + rng.normal(0, 0.02, (4000, 16))
+    assert list(np.bincount(separate(x, 9, rng).groups)) == [3, 3, 3]
+
+
 def test_gaussian_noise_is_not_divided():
     rng = np.random.default_rng(0)
-    assert not independent_subspaces(rng.normal(size=(4000, 6)), 6, rng).groups.any()
+    assert not separate(rng.normal(size=(4000, 6)), 6, rng).groups.any()
 
 
 def test_matching_is_one_to_one_and_a_missing_component_scores_zero():

@@ -81,15 +81,11 @@ def cluster_latents(job: Job, *, rows: Rows, sae: Stage, settings: ClusteringSet
     write_candidates(job, listing, arrays)
 
 
-@stage("independent_subspaces", version=1)
+@stage("independent_subspaces", version=2)
 def separate_subspaces(job: Job, *, rows: Rows, sae: Stage, settings: SubspaceSettings) -> None:
     """Nulls are random subspaces of the same dimensions."""
-    x, positions = _fit_rows(job, rows, settings.rows)
-    cells = np.arange(OWN_POSITIONS + 1)
-    known = np.arange(len(x) + len(cells)) < len(x)
-    padded = np.r_[x, np.zeros((len(cells), x.shape[1]), x.dtype)]
-    centres = lookup(np.r_[positions.clip(max=OWN_POSITIONS), cells], padded, known)
-    found = independent_subspaces(x - centres[known], settings.max_dimension, job.rng("ica"))
+    x, before, centres = _centred_rows(job, rows, settings.rows)
+    found = independent_subspaces(x, before, settings.max_dimension, job.rng("ica"))
     decoder = sae.arrays("decoder")["decoder"]
     listing, arrays = [], {}
     for is_null in (False, True):
@@ -99,7 +95,7 @@ def separate_subspaces(job: Job, *, rows: Rows, sae: Stage, settings: SubspaceSe
                 read = np.linalg.qr(job.rng("nulls", group).normal(size=read.shape))[0]
                 write = read.T
             name = f"{'null_' * is_null}isa_{group}"
-            arrays[name] = vars(Subspace(write, read, centres[~known] @ read))
+            arrays[name] = vars(Subspace(write, read, centres @ read))
             about = {"latents_within": _latents_within(decoder, write)}
             listing.append(entry(name, "independent_subspaces", is_null, len(write)) | about)
     write_candidates(job, listing, arrays)
@@ -118,16 +114,33 @@ def _firing_rates(rows: Rows) -> np.ndarray:
     return fired / total
 
 
-def _fit_rows(job: Job, rows: Rows, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `most` fit rows, drawn evenly from the dense shards, and their positions."""
+def _centred_rows(job: Job, rows: Rows, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fit rows and the rows before them, less their position's mean; and those means."""
+    x, before, positions, follows = _fit_rows(job, rows, most)
+    cells = np.arange(OWN_POSITIONS + 1)
+    known = np.arange(len(x) + len(cells)) < len(x)
+    padded = np.r_[x, np.zeros((len(cells), x.shape[1]), x.dtype)]
+    own, earlier = (p.clip(0, OWN_POSITIONS) for p in (positions, positions - 1))
+    centres = lookup(np.r_[own, cells], padded, known)[~known]
+    return x - centres[own], (before - centres[earlier]) * follows[:, None], centres
+
+
+def _fit_rows(job: Job, rows: Rows, most: int) -> list[np.ndarray]:
+    """About `most` fit rows, drawn evenly from the dense shards.
+
+    With them: the rows stored before them, their positions, and whether each follows that row.
+    """
     total = sum(int((rows.index(shard).split == Split.FIT).sum()) for shard in rows.dense_shards)
-    x, positions = [], []
+    parts = []
     for shard in rows.dense_shards:
-        index = rows.index(shard)
+        index, dense = rows.index(shard), rows.dense(shard)
         drawn = job.rng("ica rows", shard).random(len(index)) < most / total
-        x.append(rows.dense(shard)[drawn & (index.split == Split.FIT)])
-        positions.append(index.position[drawn & (index.split == Split.FIT)])
-    return np.concatenate(x), np.concatenate(positions)
+        at = np.flatnonzero(drawn & (index.split == Split.FIT))
+        follows = (np.diff(index.chunk, prepend=-1) == 0) & (
+            np.diff(index.position, prepend=0) == 1
+        )
+        parts.append((dense[at], dense[at - 1], index.position[at], follows[at]))
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
 def _latents_within(decoder: np.ndarray, write: np.ndarray) -> list[int]:
