@@ -180,11 +180,6 @@ class Model:
         """(batch, position, width) at a hook; nothing after it runs."""
         return self.read(tokens, [site])[0]
 
-    def outputs(self, tokens: Tensor | np.ndarray, site: str) -> tuple[Tensor, Tensor]:
-        """Activations at a hook and after the final norm, each (batch, position, width)."""
-        at_site, hidden = self.read(tokens, [site, FINAL])
-        return at_site, hidden
-
     def read(self, tokens: Tensor | np.ndarray, sites: list[str], **inputs: Any) -> list[Tensor]:
         """Activations at each hook, from one pass that stops once it has them all."""
         import torch

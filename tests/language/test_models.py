@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
-from belief_lab.language.models import hub_errors, load_model, model_source
+from belief_lab.language.models import FINAL, hub_errors, load_model, model_source
 from belief_lab.runs.stages import Job
 from tests import tiny_models
 from tests.language_runs import blocks_of, reference_model
@@ -47,7 +47,7 @@ def test_gemma_residuals_and_soft_capped_log_probabilities(tmp_path, precision, 
     model = load_model(model_source(folder), Job(tmp_path, tmp_path, 0, precision=precision))
     reference = reference_model(folder, dtype)
     expected = reference(TOKENS, output_hidden_states=True)
-    residuals, hidden = model.outputs(TOKENS, "blocks.1.hook_resid_post")
+    residuals, hidden = model.read(TOKENS, ["blocks.1.hook_resid_post", FINAL])
     found = model.logits(hidden).log_softmax(-1)
     assert residuals.dtype == found.dtype == torch.float32
     close = {"atol": tolerance, "rtol": 0}
@@ -87,7 +87,7 @@ def test_a_native_model_loads_silently(tmp_path, job, capsys):
     capsys.readouterr()
     model = load_model(model_source(folder), job)
     assert capsys.readouterr().out == ""
-    hidden = model.outputs(TOKENS[:, :16] % 9, "blocks.0.hook_resid_post")[1]
+    [hidden] = model.read(TOKENS[:, :16] % 9, [FINAL])
     torch.testing.assert_close(model.logits(hidden), model.bridge(TOKENS[:, :16] % 9))
 
 

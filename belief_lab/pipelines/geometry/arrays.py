@@ -52,8 +52,9 @@ def store_cluster(job: Job, *, file: Source) -> None:
 @stage("given_targets", version=1, seeded=False)
 def take_targets(job: Job, *, stored: Stage, tested: Tested, most: int) -> None:
     """The columns that vary most on the select rows."""
+    given = stored.arrays("targets")["targets"]
     for name in tested.ids:
         index = tested.sample(name).index
-        targets = stored.arrays("targets")["targets"][index.chunk]
+        targets = given[index.chunk]
         columns = np.argsort(-targets[index.split == Split.SELECT].var(0), kind="stable")[:most]
         write_arrays(job.path / f"{name}.safetensors", {"targets": targets[:, columns]})

@@ -1,5 +1,6 @@
 """How well an SAE stands in for the residual stream, measured on what later stages will read."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.sparse import csr_array
 
 from belief_lab.datamodules.rows import Rows, shard_file
 from belief_lab.errors import require
-from belief_lab.language.models import Model, load_model
+from belief_lab.language.models import FINAL, Model, load_model
 from belief_lab.runs.stages import Job, Source, Stage, stage
 from belief_lab.runs.store import read_arrays, write_json
 from belief_lab.stats.splits import Split
@@ -83,9 +84,23 @@ def reconstruction_scores(rows: Rows, weights: dict[str, np.ndarray]) -> dict[st
 
 def _losses(model: Model, site: str, rows: Rows, weights: dict[str, np.ndarray]) -> dict[str, Any]:
     """Next-token loss at TEST rows, as it is and with their reconstructions in their place."""
-    import torch
-
     sums, total = np.zeros(2), 0
+    for losses, count in _batch_losses(model, site, rows, weights):
+        sums, total = sums + losses, total + count
+        if total >= SPLICED_TOKENS:
+            break
+    require(total, "No test document has two tokens in a chunk; raise data.context.")
+    require(np.isfinite(sums).all(), "The model's loss is NaN; check its weights and the SAE's.")
+    return {"loss_clean": sums[0] / total, "loss_spliced": sums[1] / total, "loss_tokens": total}
+
+
+def _batch_losses(
+    model: Model, site: str, rows: Rows, weights: dict[str, np.ndarray]
+) -> Iterator[tuple[np.ndarray, int]]:
+    """For each batch of TEST chunks: the two summed losses, and how many tokens they cover."""
+    import torch
+    from torch.nn.functional import cross_entropy
+
     for shard in rows.shards:
         chunks, index, latents = rows.chunks(shard), rows.index(shard), rows.sparse(shard)
         tested = np.flatnonzero(chunks["split"] == Split.TEST)
@@ -95,25 +110,14 @@ def _losses(model: Model, site: str, rows: Rows, weights: dict[str, np.ndarray])
             tokens = chunks["tokens"][batch, : chunks["length"][batch].max()]
             mine = np.flatnonzero(np.isin(index.chunk, batch))
             chunk, position = np.searchsorted(batch, index.chunk[mine]), index.position[mine]
-            clean, hidden = model.outputs(tokens, site)
-            clean[chunk, position] = torch.from_numpy(_reconstruct(latents[mine], weights)).to(
-                clean
-            )
-            with model.editing(site, lambda _, spliced=clean: spliced):  # type: ignore[misc]
-                spliced_hidden = model.outputs(tokens, site)[1]
+            stream, hidden = model.read(tokens, [site, FINAL])
+            reconstruction = torch.from_numpy(_reconstruct(latents[mine], weights))
+            stream[chunk, position] = reconstruction.to(stream)
+            with model.editing(site, lambda _, spliced=stream: spliced):  # type: ignore[misc]
+                [spliced_hidden] = model.read(tokens, [FINAL])
             has_next = position + 1 < chunks["length"][batch][chunk]
             chunk, position = chunk[has_next], position[has_next]
             following = torch.from_numpy(tokens[chunk, position + 1]).long().to(model.device)
-            for which, states in enumerate((hidden, spliced_hidden)):
-                logits = model.logits(states[chunk, position])
-                sums[which] += torch.nn.functional.cross_entropy(
-                    logits, following, reduction="sum"
-                ).item()
-            total += len(chunk)
-            if total >= SPLICED_TOKENS:
-                break
-        if total >= SPLICED_TOKENS:
-            break
-    require(total, "No test document has two tokens in a chunk; raise data.context.")
-    require(np.isfinite(sums).all(), "The model's loss is NaN; check its weights and the SAE's.")
-    return {"loss_clean": sums[0] / total, "loss_spliced": sums[1] / total, "loss_tokens": total}
+            logits = (model.logits(states[chunk, position]) for states in (hidden, spliced_hidden))
+            losses = [cross_entropy(each, following, reduction="sum").item() for each in logits]
+            yield np.array(losses), len(chunk)
