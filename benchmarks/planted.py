@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from belief_lab.processes.hmm import Hmm, bloch_walk, mess3
+
 WIDTH, TARGETS, VOCABULARY = 48, 50, 5000
 
 
@@ -35,6 +37,8 @@ class Hidden:
     """What the output depends on, if not the state."""
     own_latents: bool = False
     """The state's columns are the latents themselves."""
+    whitened: bool = True
+    """Whether each of the state's axes is stretched to the same length."""
 
 
 def _filtered(corpus: Corpus) -> Hidden:
@@ -50,13 +54,59 @@ def _filtered(corpus: Corpus) -> Hidden:
     return Hidden(beliefs)
 
 
+def _fractal(corpus: Corpus) -> Hidden:
+    """The exact beliefs of a Mess3: clumps within clumps, most of them near an edge."""
+    return Hidden(_beliefs(corpus, mess3(0.08, 0.75))[0])
+
+
+def _walk(corpus: Corpus) -> Hidden:
+    """A Bloch Walk's disc, lifted by the axis that was last measured: four tokens' corners."""
+    beliefs, tokens = _beliefs(corpus, bloch_walk(1.2, 2.8))
+    return Hidden(np.c_[beliefs[:, 1:], tokens // 2], beliefs[:, 1:])
+
+
+def _beliefs(corpus: Corpus, hmm: Hmm) -> tuple[np.ndarray, np.ndarray]:
+    documents = corpus.groups[-1] + 1
+    tokens = hmm.sample(documents, len(corpus) // documents, corpus.rng)
+    return hmm.beliefs(tokens).reshape(len(corpus), -1), tokens.ravel()
+
+
+def _beads(corpus: Corpus) -> Hidden:
+    """Nine ordered levels along two sides of a triangle, with the ends and the bend commonest."""
+    odds = np.array([6, 1, 1, 1, 6, 1, 1, 1, 6])
+    level = corpus.rng.choice(np.linspace(-1, 1, 9), len(corpus), p=odds / odds.sum())
+    return Hidden(np.stack(_arch(level), axis=1))
+
+
+def _blend(corpus: Corpus) -> Hidden:
+    """A few latents from each of three unrelated triangles, which fire near a corner."""
+    corners = np.concatenate([corpus.simplex(3, 0.3) for _ in range(3)], axis=1)
+    latents = (corners - 0.6).clip(0) * corpus.rng.uniform(0.6, 1.4, 9)
+    return Hidden(latents, corners, own_latents=True)
+
+
 def _curve(corpus: Corpus, shape: Callable[[np.ndarray], list[np.ndarray]]) -> Hidden:
     return Hidden(np.stack(shape(corpus.rng.uniform(-1, 1, len(corpus))), axis=1))
 
 
-def _outline(corpus: Corpus) -> Hidden:
-    along, edge = corpus.rng.random((len(corpus), 1)), corpus.rng.integers(3, size=len(corpus))
-    return Hidden(along * np.eye(3)[edge] + (1 - along) * np.eye(3)[edge - 1])
+def _thick_arch(corpus: Corpus) -> Hidden:
+    cause = _curve(corpus, _arch).state
+    return Hidden(cause + 0.12 * corpus.normal(2), cause)
+
+
+def _arch(t: np.ndarray) -> list[np.ndarray]:
+    return [t, 1.7 * abs(t)]
+
+
+def _outline(corpus: Corpus, sides: float = 3) -> Hidden:
+    edge, along = np.divmod(corpus.rng.uniform(0, sides, (len(corpus), 1)), 1)
+    start = edge[:, 0].astype(int)
+    return Hidden((1 - along) * np.eye(3)[start] + along * np.eye(3)[(start + 1) % 3])
+
+
+def _bent_triangle(corpus: Corpus, shape: Callable[[np.ndarray], np.ndarray]) -> Hidden:
+    cause = corpus.simplex(3)
+    return Hidden(shape(cause), cause, whitened=False)
 
 
 def _tripod(corpus: Corpus) -> Hidden:
@@ -91,13 +141,20 @@ MIXTURES: dict[str, tuple[int, Callable[[Corpus], Hidden]]] = {
     "flat_triangle": (3, lambda c: Hidden(c.simplex(3, 1.0))),
     "posterior": (3, _filtered),
     "pairs_only": (3, _outline),
+    "fractal": (3, _fractal),
+    "skewed_triangle": (3, lambda c: Hidden(c.rng.dirichlet([1, 0.5, 0.25], len(c)))),
+    "domed_triangle": (3, lambda c: _bent_triangle(c, lambda w: np.c_[w, 0.7 * (w**2).sum(1)])),
+    "rounded_triangle": (3, lambda c: _bent_triangle(c, np.sqrt)),
     "tetrahedron": (4, lambda c: Hidden(c.simplex(4))),
     "five_states": (5, lambda c: Hidden(c.simplex(5))),
 }
 LOOK_ALIKES: dict[str, Callable[[Corpus], Hidden]] = {
     "intensity": lambda c: Hidden(c.rng.gamma(2, size=(len(c), 1))),
-    "arch": lambda c: _curve(c, lambda t: [t, abs(t) * 1.7]),
+    "arch": lambda c: _curve(c, _arch),
     "twisted_curve": lambda c: _curve(c, lambda t: [t, t**2, np.sin(4 * t) / 2]),
+    "thick_arch": _thick_arch,
+    "hook": lambda c: _outline(c, 2.5),
+    "beads": _beads,
     "tripod": _tripod,
     "one_axis": _one_axis,
     "hard_states": lambda c: _hard_states(c, 4, 0.08),
@@ -105,6 +162,8 @@ LOOK_ALIKES: dict[str, Callable[[Corpus], Hidden]] = {
     "square": lambda c: Hidden(c.rng.random((len(c), 2))),
     "gaussian": lambda c: Hidden(c.normal(3)),
     "heavy_tails": lambda c: Hidden(c.normal(2) / np.sqrt(c.rng.chisquare(3, (len(c), 1)))),
+    "bloch_walk": _walk,
+    "blend": _blend,
     "cone": lambda c: Hidden(c.rng.exponential(size=(len(c), 2))),
     "sparse_features": _sparse,
     "token_table": lambda c: Hidden(c.rng.dirichlet(np.full(3, 0.5), VOCABULARY)[c.tokens]),
@@ -143,7 +202,9 @@ def _whiten(values: np.ndarray) -> np.ndarray:
 
 def _dictionary(hidden: Hidden, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of opposed, rectified, noisy read-outs of the state, and rows that write it back."""
-    state = hidden.state if hidden.own_latents else _whiten(hidden.state)
+    state = hidden.state
+    if not hidden.own_latents:
+        state = _whiten(state) if hidden.whitened else (state - state.mean(0)) / state.std()
     embedding = np.linalg.qr(rng.normal(size=(WIDTH, state.shape[1])))[0].T
     if hidden.own_latents:
         return state, embedding

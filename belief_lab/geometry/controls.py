@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from belief_lab.geometry import rivals
+from belief_lab.geometry.curves import is_closed, place_on_curve
 from belief_lab.geometry.evidence import Evidence, Simplex
 from belief_lab.geometry.hulls import COVERAGE, Hulls
 from belief_lab.stats.regression import least_squares, lookup, principal_axes
@@ -32,17 +33,17 @@ def predictive(evidence: Evidence, rng: np.random.Generator) -> Effect:
 
 
 def multidimensional(evidence: Evidence, rng: np.random.Generator) -> Effect:
-    """What the weights add to the best of three one-dimensional summaries."""
+    """What the weights add to any summary with fewer dimensions than their simplex."""
     if evidence.k == 2:
         return _no_effect
-    points, train = evidence.points, evidence.train
-    inputs = np.c_[points, evidence.weights]
+    points, train, k = evidence.points, evidence.train, evidence.k
     summaries = [
-        rivals.best_direction(inputs, evidence.targets, train),
-        rivals.along_curve(points[:, : evidence.k + 1], train, rng),
-        rivals.star(evidence.weights),
+        rivals.best_directions(inputs, evidence.targets, train, k - 2)
+        for inputs in (points[:, : k - 1], np.c_[points, evidence.weights])
     ]
-    return _added_to(evidence, summaries)
+    if not is_closed(evidence.simplex.hulls.weights(points[train])):
+        summaries.append(rivals.bent(place_on_curve(points[:, : k + 1], train, rng), train))
+    return _added_to(evidence, [*summaries, rivals.star(evidence.weights)])
 
 
 def graded(evidence: Evidence, rng: np.random.Generator) -> Effect:
@@ -70,13 +71,24 @@ def contextual(evidence: Evidence, rng: np.random.Generator) -> Effect:
 
 
 def cornered(evidence: Evidence, rng: np.random.Generator) -> Effect:
-    """How much larger an ellipsoid must be than a simplex, to hold 95% of the rows."""
+    """How much larger than a simplex an ellipsoid must be to hold 95% of the rows.
+
+    Both lie in the leading K − 1 axes. A spiky cloud of many dimensions casts a cornered shadow
+    on those, so the effect is at most the cloud's flatness.
+    """
     if evidence.k == 2:
         return _no_effect
     test = ~evidence.train
     owner = np.unique(evidence.documents[test], return_inverse=True)[1]
-    simplex, ellipsoid = evidence.simplex.hulls.log_sizes(evidence.points[test])
-    return lambda counts: _covering(ellipsoid, owner, counts) - _covering(simplex, owner, counts)
+    hulls, points = evidence.simplex.hulls, evidence.points[test]
+    simplex, ellipsoid = hulls.log_sizes(points)
+    squares = group_sums(np.square(points), evidence.documents[test])
+
+    def effect(counts: np.ndarray) -> np.ndarray:
+        tightness = _covering(ellipsoid, owner, counts) - _covering(simplex, owner, counts)
+        return np.minimum(tightness, hulls.flatness(counts @ squares))
+
+    return effect
 
 
 def joint(evidence: Evidence, rng: np.random.Generator) -> Effect:
@@ -100,11 +112,13 @@ CONTROLS = {
         predictive, "least_variance", "the mixture predicts better than a single feature"
     ),
     "multidimensional": Control(
-        multidimensional, "least_variance", "more than one dimension matters to the output"
+        multidimensional, "least_variance", "each of its dimensions matters to the output"
     ),
     "graded": Control(graded, "least_variance", "places between the vertices matter"),
     "contextual": Control(contextual, "least_variance", "it tracks more than the current token"),
-    "cornered": Control(cornered, "least_tightness", "the cloud has corners"),
+    "cornered": Control(
+        cornered, "least_tightness", "the cloud has corners and lies in their span"
+    ),
     "joint": Control(joint, "least_misfit", "its features depend on each other"),
 }
 
@@ -126,7 +140,8 @@ def shape_effects(
     points = simplex.frame(features)
     tight, round_ = np.quantile(simplex.hulls.log_sizes(points), COVERAGE, axis=1)
     harm = np.sum(_harms(simplex, features, active_share, rng), axis=1).min()
-    return float(round_ - tight), float(harm / np.square(points).sum())
+    flatness = simplex.hulls.flatness(np.square(points).sum(0))
+    return float(min(round_ - tight, flatness)), float(harm / np.square(points).sum())
 
 
 def shuffle_features(

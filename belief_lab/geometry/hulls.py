@@ -17,6 +17,8 @@ COVERAGE = 0.95
 SOFTNESS = (0.15, 0.04)
 """Of a shape's wall while it is fitted, in radii: first soft, then firm."""
 FITTED_ROWS = 2500
+RANK_GAP = 2
+"""Between the lengths of two axes, where a cloud's dimension ends; as in k-subspace clustering."""
 
 Gauge = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -71,6 +73,14 @@ class Hulls:
             return grown + (unit - np.linalg.slogdet(affine[:d])[1]) / d
 
         return sizes(self.simplex, simplex_gauge, simplex), sizes(self.ellipsoid, ball_gauge, ball)
+
+    def flatness(self, squares: np.ndarray) -> np.ndarray:
+        """The log of the shortest axis within the span, over RANK_GAP times the longest beyond it.
+
+        `squares` is (..., width): a cloud's sum of squares along each axis of the frame.
+        """
+        within, beyond = squares[..., : self.d].min(-1), squares[..., self.d :].max(-1, initial=0)
+        return np.log(within.clip(1e-12) / beyond.clip(1e-12)) / 2 - log(RANK_GAP)
 
     def weights(self, points: np.ndarray) -> np.ndarray:
         """Linear barycentric weights: (rows, k)."""

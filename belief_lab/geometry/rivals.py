@@ -3,9 +3,9 @@
 Each is a design matrix (rows, columns) for all rows, made from the rows that `train` marks.
 """
 
+from itertools import combinations
+
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.cluster import KMeans
@@ -13,40 +13,23 @@ from sklearn.cluster import KMeans
 from belief_lab.stats.regression import least_squares, principal_axes
 
 KNOTS = 10
-LANDMARKS = 600
-SHORT_STEP = 0.3
-"""In units of the cloud's root mean squared radius."""
 
 
-def bent(values: np.ndarray, train: np.ndarray, knots: int = KNOTS) -> np.ndarray:
+def bent(values: np.ndarray, train: np.ndarray) -> np.ndarray:
     """A basis for piecewise-linear functions of (rows,), with knots at its quantiles."""
-    corners = np.quantile(values[train], np.arange(1, knots + 1) / (knots + 1))
+    corners = np.quantile(values[train], np.arange(1, KNOTS + 1) / (KNOTS + 1))
     return np.c_[values, (values[:, None] - corners).clip(0)]
 
 
-def best_direction(inputs: np.ndarray, targets: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Any function of the one linear summary that predicts most: reduced-rank regression."""
+def best_directions(
+    inputs: np.ndarray, targets: np.ndarray, train: np.ndarray, count: int
+) -> np.ndarray:
+    """Any function of each of the linear summaries that predict most, and their products."""
     predicted = least_squares(inputs[train], targets[train])(inputs)
-    return bent(predicted @ principal_axes(predicted[train])[1][:, 0], train)
-
-
-def along_curve(points: np.ndarray, train: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Any function of the place between the cloud's two ends, measured along paths within it.
-
-    Long steps cost extra, so a path follows a curve however it bends. The place is continuous:
-    it cannot snake through a filled shape, nor tell apart the two sides of a closed one.
-    """
-    landmarks = points[rng.permutation(np.flatnonzero(train))[:LANDMARKS]]
-
-    def steps(starts: np.ndarray) -> np.ndarray:
-        lengths = cdist(starts, landmarks)
-        return lengths * (1 + lengths / SHORT_STEP) + 1e-7
-
-    graph = csr_array(steps(landmarks))
-    from_one = dijkstra(graph, indices=dijkstra(graph, indices=0).argmax())
-    from_other = dijkstra(graph, indices=from_one.argmax())
-    last = steps(points)
-    return bent((last + from_one).min(1) - (last + from_other).min(1), train)
+    centred = predicted - predicted[train].mean(0)
+    summaries = (centred @ principal_axes(predicted[train])[1][:, :count]).T
+    products = [one * other for one, other in combinations(summaries, 2)]
+    return np.column_stack([*(bent(summary, train) for summary in summaries), *products])
 
 
 def star(weights: np.ndarray) -> np.ndarray:

@@ -123,7 +123,7 @@ def search_overview(table: list[Entry], tested: list[Entry]) -> go.Figure | None
     if len(points) < 2:
         return None
     return _by_kind(points).update_layout(
-        xaxis_title="strength of the elbow", yaxis_title="tightness of a simplex over an ellipsoid"
+        xaxis_title="strength of the elbow", yaxis_title="effect of cornered, on select rows"
     )
 
 

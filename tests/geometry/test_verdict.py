@@ -11,15 +11,18 @@ from belief_lab.settings.analysis import AanetSettings, VerdictSettings
 from benchmarks.calibration import gather_evidence
 from benchmarks.planted import plant
 
-MIXTURES = {"triangle": 3, "tetrahedron": 4}
+MIXTURES = {"triangle": 3, "fractal": 3, "domed_triangle": 3, "tetrahedron": 4}
 CAUGHT_BY = {
     "unused": "predictive",
     "one_axis": "multidimensional",
     "arch": "multidimensional",
+    "beads": "multidimensional",
+    "hook": "multidimensional",
     "blurred_states": "graded",
     "token_table": "contextual",
     "gaussian": "cornered",
     "square": "cornered",
+    "blend": "cornered",
     "sparse_features": "joint",
 }
 
@@ -46,6 +49,14 @@ def test_each_control_rejects_its_look_alike_and_says_so(evidence, family, contr
     verdict = verdict_of(evidence[family])
     assert verdict.belief_like is False
     assert CONTROLS[control].failure in verdict.reason
+
+
+def test_a_vertex_that_the_output_does_not_need_is_caught(evidence):
+    tetrahedron, rng = evidence["tetrahedron"], np.random.default_rng(0)
+    x, y = tetrahedron.points[:, :2].T
+    signal = np.c_[x, y, x * y, abs(x)] @ rng.normal(size=(4, 20))
+    verdict = verdict_of(replace(tetrahedron, targets=signal + rng.normal(size=signal.shape)))
+    assert [name for name, c in verdict.controls.items() if not c.passed] == ["multidimensional"]
 
 
 def test_without_tokens_or_enough_documents_there_is_no_verdict(evidence):

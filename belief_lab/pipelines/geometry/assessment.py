@@ -29,7 +29,7 @@ from belief_lab.stats.splits import Split
 DRAWN_ROWS = 1500
 
 
-@stage("tests", version=1, parallel="shards")
+@stage("tests", version=2, parallel="shards")
 def assess(
     job: Job, *, tested: Tested, targets: Stage, settings: TestSettings, verdict: VerdictSettings
 ) -> None:

@@ -44,7 +44,7 @@ class Fitted:
         return (self.simplex.features(weights) @ self.candidate.write).astype(np.float32)
 
 
-@stage("aanet_search", version=1, parallel="shards")
+@stage("aanet_search", version=2, parallel="shards")
 def search_simplices(job: Job, *, proposals: Proposals, settings: AanetSettings) -> None:
     """Every K for every candidate. A bank's file maps ids to a `Search`, or to a reason."""
     sizes = {entry["id"]: entry["n_features"] for entry in proposals.listing()}
