@@ -125,6 +125,12 @@ def _one_axis(corpus: Corpus) -> Hidden:
     return Hidden(state, np.c_[state[:, 0], np.sin(4 * state[:, 0])])
 
 
+def _one_contrast(corpus: Corpus) -> Hidden:
+    state = corpus.simplex(3)
+    contrast = state[:, 0] - state[:, 1]
+    return Hidden(state, np.c_[np.tanh(3 * contrast), contrast**2])
+
+
 def _by_document(corpus: Corpus) -> Hidden:
     """State and output both vary by document, and have nothing else in common."""
     state, cause = (corpus.simplex(3)[corpus.groups] for _ in range(2))
@@ -157,6 +163,7 @@ LOOK_ALIKES: dict[str, Callable[[Corpus], Hidden]] = {
     "beads": _beads,
     "tripod": _tripod,
     "one_axis": _one_axis,
+    "one_contrast": _one_contrast,
     "hard_states": lambda c: _hard_states(c, 4, 0.08),
     "blurred_states": lambda c: _hard_states(c, 3, 0.25),
     "square": lambda c: Hidden(c.rng.random((len(c), 2))),

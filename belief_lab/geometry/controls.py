@@ -36,14 +36,15 @@ def multidimensional(evidence: Evidence, rng: np.random.Generator) -> Effect:
     """What the weights add to any summary with fewer dimensions than their simplex."""
     if evidence.k == 2:
         return _no_effect
-    points, train, k = evidence.points, evidence.train, evidence.k
+    points, targets, train, k = evidence.points, evidence.targets, evidence.train, evidence.k
     summaries = [
-        rivals.best_directions(inputs, evidence.targets, train, k - 2)
-        for inputs in (points[:, : k - 1], np.c_[points, evidence.weights])
+        rivals.best_directions(np.c_[points, evidence.weights], targets, train, k - 2),
+        rivals.steepest_directions(points[:, : k - 1], targets, train, k - 2),
+        rivals.star(evidence.weights),
     ]
     if not is_closed(evidence.simplex.hulls.weights(points[train])):
         summaries.append(rivals.bent(place_on_curve(points[:, : k + 1], train, rng), train))
-    return _added_to(evidence, [*summaries, rivals.star(evidence.weights)])
+    return _added_to(evidence, summaries)
 
 
 def graded(evidence: Evidence, rng: np.random.Generator) -> Effect:

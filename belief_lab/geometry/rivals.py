@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.cluster import KMeans
+from sklearn.preprocessing import PolynomialFeatures
 
 from belief_lab.stats.regression import least_squares, principal_axes
 
@@ -24,12 +25,24 @@ def bent(values: np.ndarray, train: np.ndarray) -> np.ndarray:
 def best_directions(
     inputs: np.ndarray, targets: np.ndarray, train: np.ndarray, count: int
 ) -> np.ndarray:
-    """Any function of each of the linear summaries that predict most, and their products."""
+    """Functions of the linear summaries that predict most: reduced-rank regression."""
     predicted = least_squares(inputs[train], targets[train])(inputs)
-    centred = predicted - predicted[train].mean(0)
-    summaries = (centred @ principal_axes(predicted[train])[1][:, :count]).T
-    products = [one * other for one, other in combinations(summaries, 2)]
-    return np.column_stack([*(bent(summary, train) for summary in summaries), *products])
+    return _functions_of(predicted @ principal_axes(predicted[train])[1][:, :count], train)
+
+
+def steepest_directions(
+    points: np.ndarray, targets: np.ndarray, train: np.ndarray, count: int
+) -> np.ndarray:
+    """Functions of the directions along which a cubic fit to the targets changes most.
+
+    A linear fit points the wrong way when a curved response meets a skewed cloud.
+    """
+    scaled = points / points[train].std(0).clip(1e-9)
+    cubic, x = PolynomialFeatures(3).fit_transform, scaled[train]
+    fit = least_squares(cubic(x), targets[train])
+    nudged = np.stack([fit(cubic(x + step)) for step in 1e-3 * np.eye(x.shape[1])])
+    slopes = (nudged - fit(cubic(x))).reshape(len(nudged), -1)
+    return _functions_of(scaled @ np.linalg.eigh(slopes @ slopes.T)[1][:, -count:], train)
 
 
 def star(weights: np.ndarray) -> np.ndarray:
@@ -50,3 +63,10 @@ def hard_states(
     states = KMeans(count, n_init=4, random_state=rng.integers(2**31)).fit(points[train])
     variance = max(states.inertia_ / points[train].size, 1e-9)
     return softmax(-cdist(points, states.cluster_centers_, "sqeuclidean") / (2 * variance), axis=1)
+
+
+def _functions_of(summaries: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Any function of each column, and the columns' products."""
+    columns = (summaries - summaries[train].mean(0)).T
+    products = [one * other for one, other in combinations(columns, 2)]
+    return np.column_stack([*(bent(column, train) for column in columns), *products])

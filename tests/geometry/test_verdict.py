@@ -15,6 +15,7 @@ MIXTURES = {"triangle": 3, "fractal": 3, "domed_triangle": 3, "tetrahedron": 4}
 CAUGHT_BY = {
     "unused": "predictive",
     "one_axis": "multidimensional",
+    "one_contrast": "multidimensional",
     "arch": "multidimensional",
     "beads": "multidimensional",
     "hook": "multidimensional",
