@@ -5,7 +5,7 @@ bank to save time. Files go through that config itself.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -72,11 +72,8 @@ def row(family: str, found: Sequence[dict[str, Any]]) -> str:
     """Runs, published passes, belief-like verdicts with their K, and the controls that fail."""
     ks = [entry["n_vertices"] for entry in found if entry["belief_like"]]
     by_k = ", ".join(f"{ks.count(k)} with K = {k}" for k in sorted(set(ks))) or "0"
-    failing = [
-        name
-        for name in found[0]["controls"]
-        if 2 * sum(entry["controls"][name]["passed"] is False for entry in found) > len(found)
-    ]
+    failures = Counter(n for e in found for n, c in e["controls"].items() if c["passed"] is False)
+    failing = [f"{name} {count}" for name, count in failures.most_common()]
     published = sum(bool(entry["published"]["passed"]) for entry in found)
     return f"| {family} | {len(found)} | {published} | {by_k} | {', '.join(failing)} |"
 
@@ -104,7 +101,7 @@ def main() -> None:
     if options.power:
         power(seeds)
         return
-    print("| Family | Runs | Published test passes | Belief-like | Mostly fails |")
+    print("| Family | Runs | Published test passes | Belief-like | Runs that fail each control |")
     print("| --- | --- | --- | --- | --- |")
     files = defaultdict(list)
     for file in options.files or []:
