@@ -15,6 +15,8 @@ MOST_CORRELATION = 0.2
 """Between any views of two sources in different groups."""
 LEAST_SPREAD = 0.5
 """No view is scaled up from less. The size of a two-valued source varies only by what leaks in."""
+CLEAR_GAP = 1.1
+"""Between the lengths of two neighbouring principal axes."""
 LEAST_COHESION = 0.5
 """An eigenvalue above this marks a group whose dependence lies mostly within it."""
 
@@ -38,16 +40,17 @@ def independent_subspaces(
 
     Every dimension up to `most` is tried, and the one with the most independent groups is kept.
     Leading components are well determined only where their spectrum has a gap, so among equals
-    it is the one whose gap, times the variance before it, is largest.
+    it is the one whose gap, times the variance before it, is largest. Without a clear gap, each
+    variable trails off into later components, so it is the one that keeps the most.
     """
     variances, axes = principal_axes(x)
     most = min(most, int((variances > 1e-8 * variances[0]).sum()))
     require(most >= 2, "The residual stream varies along fewer than two directions at this site.")
-    drops = -np.diff(np.sqrt(np.r_[variances, 0]))
+    lengths = np.sqrt(np.r_[variances, 0])
+    gaps = np.where(lengths[:-1] > CLEAR_GAP * lengths[1:], -np.diff(lengths), 0)
+    merits = gaps * variances.cumsum()
     found = {n: _decompose(x, before, variances[:n], axes[:, :n], rng) for n in range(2, most + 1)}
-    return found[
-        max(found, key=lambda n: (found[n].groups.max(), drops[n - 1] * variances[:n].sum()))
-    ]
+    return found[max(found, key=lambda n: (found[n].groups.max(), merits[n - 1], n))]
 
 
 def dependence(sources: np.ndarray, before: np.ndarray) -> np.ndarray:

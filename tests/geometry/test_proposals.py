@@ -93,6 +93,12 @@ def test_four_state_variables_are_separated_though_their_axes_are_pairwise_indep
     assert list(np.bincount(separate(x, 9, rng).groups)) == [3, 3, 3]
 
 
+def test_a_spectrum_without_a_gap_keeps_every_dimension():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 8)) * 0.97 ** np.arange(8)
+    assert len(separate(x, 6, rng).groups) == 6
+
+
 def test_gaussian_noise_is_not_divided():
     rng = np.random.default_rng(0)
     assert not separate(rng.normal(size=(4000, 6)), 6, rng).groups.any()
