@@ -136,10 +136,9 @@ def _fit_rows(job: Job, rows: Rows, most: int) -> list[np.ndarray]:
         index, dense = rows.index(shard), rows.dense(shard)
         drawn = job.rng("ica rows", shard).random(len(index)) < most / total
         at = np.flatnonzero(drawn & (index.split == Split.FIT))
-        follows = (np.diff(index.chunk, prepend=-1) == 0) & (
-            np.diff(index.position, prepend=0) == 1
-        )
-        parts.append((dense[at], dense[at - 1], index.position[at], follows[at]))
+        own, above = index[at], index[at - 1]
+        follows = (own.chunk == above.chunk) & (own.position == above.position + 1)
+        parts.append((dense[at], dense[at - 1], own.position, follows))
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
