@@ -11,14 +11,13 @@ from scipy.special import expit
 
 from belief_lab.geometry.archetypes import to_weights
 from belief_lab.geometry.extrema import far_rows
+from belief_lab.geometry.k_subspaces import GAP
 from belief_lab.geometry.simplex import regular_simplex
 
 COVERAGE = 0.95
 SOFTNESS = (0.15, 0.04)
 """Of a shape's wall while it is fitted, in radii: first soft, then firm."""
 FITTED_ROWS = 2500
-RANK_GAP = 2
-"""Between the lengths of two axes, where a cloud's dimension ends; as in k-subspace clustering."""
 
 Gauge = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -75,12 +74,13 @@ class Hulls:
         return sizes(self.simplex, simplex_gauge, simplex), sizes(self.ellipsoid, ball_gauge, ball)
 
     def flatness(self, squares: np.ndarray) -> np.ndarray:
-        """The log of the shortest axis within the span, over RANK_GAP times the longest beyond it.
+        """The log of the shortest axis within the span, over GAP times the longest beyond it.
 
-        `squares` is (..., width): a cloud's sum of squares along each axis of the frame.
+        `squares` is (..., width): a cloud's sum of squares along each axis of the frame. GAP is
+        the one that ends a rank in k-subspace clustering.
         """
         within, beyond = squares[..., : self.d].min(-1), squares[..., self.d :].max(-1, initial=0)
-        return np.log(within.clip(1e-12) / beyond.clip(1e-12)) / 2 - log(RANK_GAP)
+        return np.log(within.clip(1e-12) / beyond.clip(1e-12)) / 2 - log(GAP)
 
     def weights(self, points: np.ndarray) -> np.ndarray:
         """Linear barycentric weights: (rows, k)."""
