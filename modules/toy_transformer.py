@@ -12,7 +12,8 @@ from transformer_lens.model_bridge import TransformerBridge
 
 from belief_lab.geometry.simplex import belief_plane
 from belief_lab.modules.schedules import warmup_cosine
-from belief_lab.stats.regression import least_squares, r2
+from belief_lab.stats.regression import r2
+from belief_lab.stats.ridge import least_squares
 
 Batch = dict[str, torch.Tensor]
 

@@ -11,8 +11,9 @@ from belief_lab.geometry import rivals
 from belief_lab.geometry.curves import is_closed, place_on_curve
 from belief_lab.geometry.evidence import Evidence, Simplex
 from belief_lab.geometry.hulls import COVERAGE, Hulls
-from belief_lab.stats.regression import least_squares, lookup, principal_axes
+from belief_lab.stats.regression import lookup, principal_axes
 from belief_lab.stats.resampling import group_sums
+from belief_lab.stats.ridge import least_squares
 
 LEAST_DOCUMENTS = 30
 SHUFFLES = 4

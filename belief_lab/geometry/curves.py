@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
-from belief_lab.stats.regression import least_squares
+from belief_lab.stats.ridge import least_squares
 
 LANDMARKS = 600
 SHORT_STEP = 0.3

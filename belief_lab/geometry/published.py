@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import wilcoxon
 
 from belief_lab.settings.analysis import TestSettings
-from belief_lab.stats.regression import least_squares
 from belief_lab.stats.resampling import monte_carlo_p
+from belief_lab.stats.ridge import least_squares
 
 FOLDS, LEAST_ROWS = 5, 25
 ALPHA = 0.001

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from belief_lab.stats.regression import least_squares, r2
+from belief_lab.stats.regression import r2
+from belief_lab.stats.ridge import least_squares
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import PolynomialFeatures
 
-from belief_lab.stats.regression import least_squares, principal_axes
+from belief_lab.stats.regression import principal_axes
+from belief_lab.stats.ridge import least_squares
 
 KNOTS = 10
 

@@ -24,7 +24,7 @@ def logistic_logits(
     """Test logits (test rows, tiers, draws) of a fit to each column of `tiers` (rows, draws)."""
     x_train = design.x
     if not sparse.issparse(x_train):
-        x_train, x_test = (design.apply(x, design.axes[1]) for x in (x_train, x_test))
+        x_train, x_test = (design.apply(x, design.gram.vectors) for x in (x_train, x_test))
     compact, x_test = Design(x_train, np.float32), x_test.astype(np.float32)
     at_once = max(1, CHUNK_VALUES // (max(x_train.shape) * n_tiers))
     logits = []

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from belief_lab.errors import UserError
 from belief_lab.probing.holdouts import Matrix
+from belief_lab.stats.ridge import Gram
 
 MAX_ITERATIONS = 5000
 
@@ -35,22 +36,15 @@ class Design:
         return (squares - self.x.shape[0] * self.mean**2).clip(0)
 
     @cached_property
-    def axes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The non-zero eigenvalues (rank,) of a dense X_cᵀX_c and its vectors (width, rank)."""
-        centred = self.x - self.mean
-        wide = centred.shape[1] > centred.shape[0]
-        values, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-        kept = values > max(values[-1], 0) * 1e-12
-        values, vectors = values[kept], vectors[:, kept]
-        return values, centred.T @ vectors / np.sqrt(values) if wide else vectors
+    def gram(self) -> Gram:
+        """Of dense rows."""
+        return Gram.of_rows(self.x - self.mean)
 
     def solve(self, right: np.ndarray, alpha: float) -> np.ndarray:
         """(X_cᵀX_c + αI)⁻¹ @ right, for right of (width, draws)."""
         if sparse.issparse(self.x):
             return self._conjugate_gradients(right, alpha)
-        values, vectors = self.axes
-        shrink = values / (values + alpha)
-        return (right - vectors @ (shrink[:, None] * (vectors.T @ right))) / alpha
+        return self.gram.solve(right, alpha)
 
     def ridge(self, targets: np.ndarray, alpha: float) -> np.ndarray:
         """Ridge weights (width, draws) for each column of targets, with a free intercept."""

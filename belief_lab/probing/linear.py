@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from belief_lab.probing.holdouts import Holdout, Labels, Matrix
 from belief_lab.probing.metrics import confusions, r2, spread, weighted_f1
+from belief_lab.stats.arrays import Array
 
 
 def fit_ridge(x: Matrix, score: np.ndarray, alpha: float) -> Ridge:
@@ -26,8 +27,8 @@ class Regression:
     r2_sd: float | None
     mse: float
     mse_sd: float | None
-    r2_by_split: np.ndarray
-    mse_by_split: np.ndarray
+    r2_by_split: Array
+    mse_by_split: Array
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class Classification:
     accuracy_sd: float | None
     f1: float
     f1_sd: float | None
-    accuracy_by_split: np.ndarray
-    f1_by_split: np.ndarray
-    confusion: np.ndarray
+    accuracy_by_split: Array
+    f1_by_split: Array
+    confusion: Array
     """(true tier, predicted tier), summed over splits."""
 
 

@@ -67,7 +67,7 @@ def logistic_statistics(
 
 
 @dataclass(frozen=True)
-class NullTest:
+class ShuffleTest:
     """One permutation test. `p` is None, with a reason, where it could not run."""
 
     p: float | None
@@ -77,12 +77,12 @@ class NullTest:
     null: np.ndarray
 
 
-def null_test(labellings: np.ndarray, statistics: np.ndarray) -> NullTest:
+def shuffle_test(labellings: np.ndarray, statistics: np.ndarray) -> ShuffleTest:
     """The test, from (rows, 1 + draws) labellings and their statistics; the true one is first."""
     if labellings.shape[1] == 1:
-        return NullTest(None, "no permutations were asked for", None, np.empty(0))
+        return ShuffleTest(None, "no permutations were asked for", None, np.empty(0))
     if (labellings == labellings[:, :1]).all():
         reason = "no permutation changes the labels, which follow the groups' sizes; regroup"
-        return NullTest(None, reason, None, np.empty(0))
+        return ShuffleTest(None, reason, None, np.empty(0))
     observed, null = float(statistics[0]), statistics[1:]
-    return NullTest(monte_carlo_p(null >= observed - TIE), None, observed, null)
+    return ShuffleTest(monte_carlo_p(null >= observed - TIE), None, observed, null)

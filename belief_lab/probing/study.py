@@ -21,10 +21,11 @@ from belief_lab.probing.locality import Locality, error_locality
 from belief_lab.probing.metrics import spread
 from belief_lab.probing.permutation import (
     logistic_statistics,
-    null_test,
     ridge_statistics,
+    shuffle_test,
     shuffles,
 )
+from belief_lab.stats.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Permutation:
     tier_reason: str | None
     score_observed: float | None
     tier_observed: float | None
-    score_null: np.ndarray
-    tier_null: np.ndarray
+    score_null: Array
+    tier_null: Array
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def run_permutations(
         design = Design(x[holdout.train])
         fit += ridge_statistics(design, x, holdout, scores, alpha) / len(holdouts)
         f1 += logistic_statistics(design, x, holdout, tiers, c) / len(holdouts)
-    score, tier = null_test(scores, fit), null_test(tiers, f1)
+    score, tier = shuffle_test(scores, fit), shuffle_test(tiers, f1)
     return Permutation(
         score_p=score.p,
         tier_p=tier.p,

@@ -1,32 +1,8 @@
-"""Least squares with an intercept, for many targets at once."""
-
-from dataclasses import dataclass
+"""Scores of a regression, tables of means, and principal axes."""
 
 import numpy as np
 
-RANK_TOLERANCE = 1e-10
-
-
-@dataclass(frozen=True)
-class Linear:
-    weights: np.ndarray
-    """(inputs, targets)."""
-    bias: np.ndarray
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return x @ self.weights + self.bias
-
-
-def least_squares(x: np.ndarray, y: np.ndarray) -> Linear:
-    """Minimise ‖xW + c − y‖² for x (rows, inputs) and y (rows, targets); W has least norm."""
-    x_mean, y_mean = x.mean(0, dtype=np.float64), y.mean(0, dtype=np.float64)
-    centred = x - x_mean
-    weights = solve_gram(centred.T @ centred, centred.T @ (y - y_mean))
-    return Linear(weights, y_mean - x_mean @ weights)
-
-
-def solve_gram(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return np.linalg.pinv(gram, rtol=RANK_TOLERANCE, hermitian=True) @ moments
+from belief_lab.stats.ridge import least_squares
 
 
 def r2(truth: np.ndarray, prediction: np.ndarray) -> float:

@@ -16,7 +16,8 @@ from belief_lab.processes.product import Process
 from belief_lab.runs.stages import Job, stage
 from belief_lab.runs.store import write_arrays, write_json
 from belief_lab.settings.process import ProcessSettings
-from belief_lab.stats.regression import least_squares, lookup, principal_axes, r2
+from belief_lab.stats.regression import lookup, principal_axes, r2
+from belief_lab.stats.ridge import least_squares
 from belief_lab.stats.splits import Split
 
 SCORED_ROWS = 100_000
