@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -39,3 +40,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the human-rated files and the book corpus are not beside this checkout")
     return folder
+
+
+@pytest.fixture(
+    params=sorted(Path(__file__).parent.glob("fixtures/format_*")), ids=lambda p: p.name
+)
+def stored(request, tmp_path, monkeypatch):
+    """A copy of a release's run folders, as the working directory."""
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return Path.cwd()

@@ -1,10 +1,8 @@
-"""Run folders of every released format must go on opening.
+"""Run folders of every released format must go on opening, and giving the same numbers.
 
-The fixtures are tiny real runs, less their report and TensorBoard logs. Never regenerate them.
+The fixtures are tiny real runs of the released code, less their reports, TensorBoard logs and some
+cached stages. `expected.json` holds what that code read with them. Never regenerate them.
 """
-
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,37 +13,44 @@ from belief_lab.runs.stages import unseal_if_damaged
 from belief_lab.runs.store import read_json
 from belief_lab.settings.parse import load_config
 
-FORMATS = sorted((Path(__file__).parent / "fixtures").glob("format_*"))
 
-
-@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
-
-
-@pytest.mark.parametrize("pipeline", ["geometry", "spectrum"])
-def test_results_config_stages_and_figures_open(stored, pipeline):
-    run = belief_lab.open_run(stored / pipeline)
-    assert load_config(run.folder / "config.yaml").pipeline == run.results["pipeline"] == pipeline
-    for stage in run.results["stages"].values():
-        assert (run.folder / "stages" / stage["path"] / "stage.json").is_file()
-        assert not unseal_if_damaged(run.folder / "stages" / stage["path"])
+@pytest.mark.parametrize("name", ["geometry", "text", "arrays", "spectrum", "streams"])
+def test_results_config_stages_and_figures_open(stored, name):
+    run = belief_lab.open_run(stored / name)
+    assert load_config(run.folder / "config.yaml").pipeline == run.results["pipeline"]
+    assert not any(unseal_if_damaged(stage) for stage in run.folder.glob("stages/*/*"))
     assert run.summary
-    assert pipeline_named(pipeline).report(run.folder, run.results).count('class="plot"') > 10
+    page = pipeline_named(run.results["pipeline"]).report(run.folder, run.results)
+    assert page.count('class="plot"') >= 4
 
 
-def test_a_stored_model_sae_and_candidate_can_be_confirmed(stored, tmp_path):
-    before = belief_lab.open_run(stored / "geometry").results["candidates"][1]
-    settings = {"confirm.run": stored / "geometry", "confirm.candidates": [before["id"]]}
-    settings |= {"seed": 1, "output_dir": tmp_path / "confirmed"}
-    folder = belief_lab.run(stored / "geometry/config.yaml", settings)
-    [after] = belief_lab.open_run(folder).results["candidates"]
-    assert after["reconstruction_cosine"] == pytest.approx(
-        before["reconstruction_cosine"], abs=0.05
+@pytest.mark.parametrize(
+    ("name", "new_data"),
+    [("geometry", {"seed": 1, "data.tokens": 3200}), ("text", {"data.path": "other_corpus.txt"})],
+)
+def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(stored, name, new_data):
+    expected = read_json(stored / "expected.json")["confirmations"][name]
+    settings = {"confirm.run": name, "confirm.candidates": list(expected), "output_dir": "again"}
+    folder = belief_lab.run(
+        f"{name}/config.yaml", settings | new_data | {"steering.enabled": False}
     )
+    found = belief_lab.open_run(folder).results["candidates"]
+    assert [entry["id"] for entry in found] == list(expected)
+    for entry, before in zip(found, expected.values(), strict=True):
+        effects = {control: entry["controls"][control]["effect"] for control in before["controls"]}
+        assert effects == pytest.approx(before["controls"], abs=1e-3)
+        assert entry["prediction_r2"] == pytest.approx(before["prediction_r2"], abs=1e-3)
+        assert entry["kl"]["ratio"] == pytest.approx(before["kl"], abs=1e-3)
+        assert entry["reconstruction_cosine"] == pytest.approx(
+            before["reconstruction_cosine"], 1e-4
+        )
 
 
-def test_a_stored_probe_scores_sentences(stored):
-    points = read_json(stored / "spectrum/points.json")
-    scores = belief_lab.score_sentences(stored / "spectrum", points["text"], "tfidf")
-    assert np.corrcoef(scores.score, points["score"])[0, 1] > 0.9
+@pytest.mark.parametrize(
+    "probe", ["spectrum/tfidf", "spectrum/minilm", "streams/last", "streams/mean"]
+)
+def test_a_stored_probe_scores_new_sentences_as_its_release_did(stored, probe):
+    expected, (name, representation) = read_json(stored / "expected.json"), probe.split("/")
+    found = belief_lab.score_sentences(name, expected["sentences"], representation)
+    np.testing.assert_allclose(found.score, expected["scores"][probe]["score"], atol=1e-4)
+    assert found.tier == expected["scores"][probe]["tier"]
