@@ -12,8 +12,8 @@ from belief_lab.errors import UserError
 if TYPE_CHECKING:
     from belief_lab.api import FinishedRun, assess_cluster, open_run, run, sample_process
     from belief_lab.estimator import SimplexModel
-    from belief_lab.pipelines.spectrum.scoring import score_sentences
     from belief_lab.probing.vectors import probe_vectors
+    from belief_lab.studies.spectrum.scoring import score_sentences
 
 __all__ = [
     "FinishedRun",
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     "SimplexModel": "estimator",
     "probe_vectors": "probing.vectors",
-    "score_sentences": "pipelines.spectrum.scoring",
+    "score_sentences": "studies.spectrum.scoring",
 }
 
 

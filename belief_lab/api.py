@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from belief_lab import pipelines
+from belief_lab import execution
 from belief_lab.errors import require
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run, open_folder, read_results
 from belief_lab.runs.launch import is_follower
-from belief_lab.runs.store import plain
-from belief_lab.settings.geometry import GeometryConfig
-from belief_lab.settings.parse import as_arguments, load_config
+from belief_lab.runs.results import dumped
+from belief_lab.settings.parse import as_arguments
+from belief_lab.studies import load_config, study_named
+from belief_lab.studies.geometry.settings import GeometryConfig
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class FinishedRun:
     @property
     def summary(self) -> str:
         """The findings in a few plain sentences."""
-        return "\n".join(pipelines.pipeline_named(self.results["pipeline"]).summary(self.results))
+        return "\n".join(study_named(self.results["pipeline"]).summary(self.results))
 
 
 def run(config: str | Path, settings: Mapping[str, Any] | None = None) -> Path:
@@ -42,7 +43,7 @@ def run(config: str | Path, settings: Mapping[str, Any] | None = None) -> Path:
         config: A YAML file or a packaged name.
         settings: Changes to it by dotted name, such as {"seed": 1, "data.path": "corpus/"}.
     """
-    return pipelines.execute(load_config(config, as_arguments(settings or {})))
+    return execution.execute(load_config(config, as_arguments(settings or {})))
 
 
 def open_run(folder: str | Path) -> FinishedRun:
@@ -112,8 +113,8 @@ def assess_cluster(
         own = {"data.path": file, "output_dir": folder, "seed": random_state}
         config = load_config("arrays", as_arguments({**(settings or {}), **own}))
         with open_folder(folder) as launcher:
-            found = pipelines.pipeline_named("geometry").run(config, Run(config, launcher))
-    return plain(found["candidates"][0])
+            found = study_named("geometry").run(config, Run(config, launcher))
+    return dumped(found)["candidates"][0]
 
 
 def _plain_array(values: Any) -> np.ndarray:

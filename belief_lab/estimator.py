@@ -1,7 +1,5 @@
 """AANet as a scikit-learn transformer."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 import numpy as np
@@ -11,9 +9,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from belief_lab.errors import require
 from belief_lab.geometry.archetypes import Frame
-from belief_lab.pipelines.geometry import fitting
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import MAX_VERTICES, AanetSettings
+from belief_lab.settings.common import explained
+from belief_lab.steps import archetypes
 
 NAME = "rows"
 
@@ -44,16 +43,15 @@ class SimplexModel(TransformerMixin, BaseEstimator):
             self.n_vertices is None or 2 <= self.n_vertices <= MAX_VERTICES,
             f"n_vertices is {self.n_vertices}; set it from 2 to {MAX_VERTICES}, or to None.",
         )
-        x = validate_data(self, X, dtype=float, ensure_min_samples=5 * fitting.LEAST_SELECT_ROWS)
+        x = validate_data(self, X, dtype=float, ensure_min_samples=5 * archetypes.LEAST_SELECT_ROWS)
         shuffled = np.random.default_rng(self.random_state).permutation(x)
         select, fit = np.split(shuffled, [len(x) // 5])
         require(np.ptp(fit, axis=0).any() and np.ptp(select, axis=0).any(), "X hardly varies.")
-        features = {NAME: fitting.Features(fit, select, Frame.fit(fit, np.eye(x.shape[1])), 1.0)}
-        settings = AanetSettings(steps=self.steps)
-        with TemporaryDirectory() as folder:
-            job = Job(Path(folder), Path(folder), self.random_state)
-            k = self.n_vertices or fitting.search(job, features, settings, "search")[NAME].elbow.k
-            found = fitting.refit(job, features, {NAME: k}, settings, "refit")
+        features = {NAME: archetypes.Material(fit, select, Frame.fit(fit, np.eye(x.shape[1])), 1.0)}
+        with explained():
+            settings, job = AanetSettings(steps=self.steps), Job(self.random_state)
+        k = self.n_vertices or archetypes.search(job, features, settings, "search")[NAME].elbow.k
+        found = archetypes.refit(job, features, {NAME: k}, settings, "refit")
         self._simplex, self.vertex_spread_ = found[NAME]
         self.n_vertices_, self.vertices_ = k, self._simplex.features(np.eye(k))
         return self

@@ -5,10 +5,11 @@ import io
 import sys
 from collections.abc import Sequence
 
-from belief_lab import pipelines
+from belief_lab import execution
 from belief_lab.errors import UserError, require
-from belief_lab.settings.parse import as_yaml, load_config, settings_parser
-from belief_lab.settings.recipes import packaged
+from belief_lab.settings.files import packaged
+from belief_lab.settings.parse import as_yaml, settings_parser
+from belief_lab.studies import load_config
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,13 +43,13 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
     if flags.print_config:
         print(as_yaml(config), end="")
     elif flags.dry_run:
-        print("\n".join(pipelines.dry_run(config)))
+        print("\n".join(execution.dry_run(config)))
     else:
-        pipelines.execute(config)
+        execution.execute(config)
 
 
 def _parser() -> argparse.ArgumentParser:
-    recipes = "\n".join(
+    configs = "\n".join(
         f"  {name:<16}{path.read_text('utf-8').splitlines()[0].lstrip('# ')}"
         for name, path in packaged().items()
     )
@@ -56,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="python -m belief_lab.fit",
         usage="%(prog)s --config NAME_OR_PATH [--output_dir DIR] [--seed N] [--a.b VALUE ...]",
         description="Find the geometry a model uses for a hidden variable, and test it.",
-        epilog=f"packaged configs:\n{recipes}",
+        epilog=f"packaged configs:\n{configs}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=False,
         allow_abbrev=False,

@@ -50,6 +50,6 @@ def measure() -> dict[str, float]:
     pairs = plain_loop(*given)
     p = wilcoxon(*pairs.T, alternative="greater").pvalue
     seconds, baseline = (middle - start) / REPEATS, time.perf_counter() - middle
-    np.testing.assert_allclose(ours.by_target, pairs, atol=1e-8)
+    np.testing.assert_allclose(np.array(ours.by_target), pairs, atol=1e-8)
     np.testing.assert_allclose(ours.p or 0, p)
     return {"ratio": baseline / seconds, "seconds": seconds, "baseline_seconds": baseline}

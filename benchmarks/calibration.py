@@ -8,7 +8,6 @@ import argparse
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,11 @@ from belief_lab.geometry.archetypes import Frame
 from belief_lab.geometry.diagnostics import published_test
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.geometry.verdict import decide, run_controls
-from belief_lab.pipelines.geometry import fitting
 from belief_lab.runs.stages import Job
 from belief_lab.runs.store import plain
 from belief_lab.settings.analysis import AanetSettings, TestSettings, VerdictSettings
 from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps import archetypes
 from benchmarks.planted import FAMILIES, MIXTURES, plant
 
 DOCUMENTS, NOISES = (100, 400), (1, 2, 3, 5)
@@ -40,7 +39,7 @@ def gather_evidence(
         split = np.where(active, assign_splits(groups, 0), -1)
         fit, select = latents[split == Split.FIT], latents[split == Split.SELECT]
         frame, held = Frame.fit(fit, given["decoder"]), split > Split.FIT
-        features[name] = fitting.Features(fit, select, frame, active.mean())
+        features[name] = archetypes.Material(fit, select, frame, active.mean())
         held_out[name] = {
             "features": latents[held].astype(float),
             "targets": targets[held].astype(float),
@@ -49,10 +48,8 @@ def gather_evidence(
             "tokens": tokens[held],
             "active_share": active.mean(),
         }
-    with TemporaryDirectory() as folder:
-        job = Job(Path(folder), Path(folder), seed=0)
-        ks = {n: s.elbow.k for n, s in fitting.search(job, features, settings, "search").items()}
-        fits = fitting.refit(job, features, ks, settings, "refit")
+    ks = {n: s.elbow.k for n, s in archetypes.search(Job(), features, settings, "search").items()}
+    fits = archetypes.refit(Job(), features, ks, settings, "refit")
     return {name: Evidence(fits[name][0], **held_out[name]) for name in clusters}
 
 
@@ -64,7 +61,9 @@ def assess_planted(family: str, seeds: range, **sizes: Any) -> list[dict[str, An
     ):
         controls = run_controls(evidence, least, 1, np.random.default_rng(seed))
         about = {"n_vertices": evidence.k, "published": published_test(evidence, TestSettings())}
-        found.append(plain(decide([controls], least.alpha)[0]) | plain(about))
+        found.append(
+            plain(decide([controls], least.alpha)[0]) | plain(about | {"controls": controls})
+        )
     return found
 
 

@@ -11,22 +11,23 @@ import numpy as np
 import torch
 from transformer_lens.model_bridge import TransformerBridge
 
-from belief_lab.language.models import Model, load_model, model_source, start_token
-from belief_lab.pipelines.geometry.extraction import read_shard
+from belief_lab.datamodules.rows import Activations, Chunks
+from belief_lab.language.models import load_model, model_source, start_token
+from belief_lab.language.reader import Model
+from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job
-from belief_lab.runs.store import read_arrays, write_arrays
+from belief_lab.steps.activations import read_shard
 
 MODEL, SITE = "openai-community/gpt2", "blocks.6.hook_resid_post"
 CHUNKS, CONTEXT, BATCH = 24, 128, 8
 
 
 def ours(model: Model, tokens: np.ndarray, folder: Path) -> None:
-    count = np.arange(len(tokens))
-    chunks = {"tokens": tokens, "length": np.full(len(tokens), CONTEXT), "document": count}
-    job = Job(folder, folder, seed=0)
-    activations, index = read_shard(job, model, chunks | {"split": count % 3}, SITE, 0, True)
-    write_arrays(folder / "dense.safetensors", {"activations": activations})
-    write_arrays(folder / "rows.safetensors", index)
+    count, out = np.arange(len(tokens)), Activations(folder)
+    chunks = Chunks(tokens, np.full(len(tokens), CONTEXT), count, count % 3)
+    activations, index = read_shard(model, chunks, Site.parse(SITE), 0, True)
+    out.dense(0).write(activations)
+    out.index(0).write(index)
 
 
 @torch.no_grad()
@@ -43,7 +44,7 @@ def cached_pass(
 def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = load_model(model_source(MODEL), Job(folder, folder, seed=0))
+        model = load_model(model_source(MODEL), Job())
         bridge = TransformerBridge.boot_transformers(MODEL, device="cpu").eval()
         tokens = np.random.default_rng(0).integers(50_000, size=(CHUNKS, CONTEXT))
         tokens[:, 0] = start_token(model.tokenizer)
@@ -55,7 +56,7 @@ def measure() -> dict[str, float]:
         for names in (None, SITE):
             cached_pass(bridge, tokens, folder / "baseline.npy", names)
             times.append(time.perf_counter())
-        found = read_arrays(folder / "dense.safetensors")["activations"]
+        found = Activations(folder).dense(0).read()
         np.testing.assert_allclose(found, np.load(folder / "baseline.npy"), atol=1e-3)
     seconds, full, filtered = np.diff(times).tolist()
     return {

@@ -15,42 +15,45 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.sparse import csr_array
 
-from belief_lab.datamodules.rows import RowIndex, Rows, shard_file
-from belief_lab.pipelines.geometry.extraction import write_latents
-from belief_lab.pipelines.geometry.planning import search_bytes
-from belief_lab.pipelines.geometry.proposals import cluster_latents
-from belief_lab.pipelines.geometry.simplices import read_banks, search_simplices
+from belief_lab.datamodules.rows import Activations, RowIndex, Rows, Tokens
+from belief_lab.language.saes import Decoder, Sae
 from belief_lab.runs.folder import Run
 from belief_lab.runs.launch import Launcher
 from belief_lab.runs.limits import GB
 from belief_lab.runs.stages import Job, stage
-from belief_lab.runs.store import write_arrays
-from belief_lab.settings.geometry import GeometryConfig
-from belief_lab.settings.parse import load_config
 from belief_lab.stats.splits import assign_splits
+from belief_lab.studies import load_config
+from belief_lab.studies.geometry.planning import search_bytes
+from belief_lab.studies.geometry.proposals import cluster_latents
+from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.simplices import search_simplices
 from benchmarks.proposals import WithoutNulls
 
 LATENTS, WIDTH, ACTIVE, CLUSTERS = 16_384, 3584, 68, 768
 SHARDS, SHARD_ROWS = 8, 32_768
 
 
-@stage("synthetic", version=1)
-def synthesise(job: Job) -> None:
+class Synthetic(Tokens, Activations, Sae):
+    """One stage in the place of three."""
+
+
+@stage("synthetic")
+def synthesise(job: Job, out: Synthetic) -> None:
     """Decoder rows near 768 subspaces of rank 4, and latents that fire at random."""
     rng = job.rng()
     decoder = rng.standard_normal((LATENTS, WIDTH), np.float32)
     for rows in np.array_split(rng.permutation(LATENTS), CLUSTERS):
         decoder[rows] += rng.normal(size=(len(rows), 4)) @ rng.normal(size=(4, WIDTH)) / 2
-    write_arrays(job.path / "decoder.safetensors", {"decoder": decoder})
+    out.decoder.write(Decoder(decoder, np.zeros(WIDTH)))
     for shard in range(SHARDS):
         row = np.arange(SHARD_ROWS)
         documents = (shard * SHARD_ROWS + row) // 256
         splits = assign_splits(documents, job.seed)
         index = RowIndex(0 * row + shard, row, row, row, row, documents, splits)
-        write_arrays(shard_file(job.path, "rows", shard), vars(index))
+        out.index(shard).write(index)
         places = row.repeat(ACTIVE), rng.integers(LATENTS, size=SHARD_ROWS * ACTIVE)
         values = rng.standard_exponential(SHARD_ROWS * ACTIVE, np.float32)
-        write_latents(job, shard, csr_array((values, places), shape=(SHARD_ROWS, LATENTS)))
+        out.latents(shard).write(csr_array((values, places), shape=(SHARD_ROWS, LATENTS)))
 
 
 def _clusters(config: GeometryConfig) -> tuple[Run, WithoutNulls]:
@@ -68,8 +71,8 @@ def cluster(config: GeometryConfig) -> str:
 
 def search(config: GeometryConfig) -> str:
     run, proposals = _clusters(config)
-    found = read_banks(run.stage(search_simplices, proposals=proposals, settings=config.aanet))
-    networks = sum(len(each.get("reconstruction", [])) for each in found.values())
+    found = run.stage(search_simplices, proposals=proposals, settings=config.aanet).read()
+    networks = sum(len(each.penalty) for each in found.values() if not isinstance(each, str))
     return (
         f"{networks:,} networks, {config.aanet.steps} steps: {run.timings['aanet_search']:.0f} s,"
         f" peak {_peak():.2f} GB against a stated {search_bytes(config, WIDTH) / GB:.1f} GB"

@@ -1,18 +1,16 @@
 """The MLP regressor and classifier on 20 splits of 636 × 1024, against scikit-learn's MLPs."""
 
-import tempfile
 import time
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from belief_lab.pipelines.spectrum.mlps import train_bank
 from belief_lab.probing.holdouts import Holdout, Labels, Matrix
 from belief_lab.probing.linear import score_classification, score_regression
 from belief_lab.runs.stages import Job
-from belief_lab.settings.spectrum import MlpSettings
+from belief_lab.studies.spectrum.mlps import train_bank
+from belief_lab.studies.spectrum.settings import MlpSettings
 from benchmarks.rated_vectors import planted
 
 TOLERANCE = 0.03
@@ -21,12 +19,10 @@ Predictions = list[list[np.ndarray]]
 
 def banks(x: Matrix, labels: Labels, holdouts: list[Holdout]) -> Predictions:
     features = dict.fromkeys(range(len(holdouts)), x)
-    with tempfile.TemporaryDirectory() as folder:
-        job = Job(Path(folder), Path(folder), seed=0)
-        return [
-            train_bank(job, kind, features, labels, holdouts, MlpSettings(), 1.0, kind)
-            for kind in ("regressor", "classifier")
-        ]
+    return [
+        train_bank(Job(), kind, features, labels, holdouts, MlpSettings(), 1.0, kind)
+        for kind in ("regressor", "classifier")
+    ]
 
 
 def plain_loop(x: Matrix, labels: Labels, holdouts: list[Holdout]) -> Predictions:

@@ -1,16 +1,14 @@
 """Does AANet find a planted simplex? `python -m benchmarks.planted_simplices`."""
 
 import argparse
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from belief_lab.geometry.archetypes import Frame
 from belief_lab.geometry.simplex import regular_simplex, vertex_errors
-from belief_lab.pipelines.geometry import fitting
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import AanetSettings
+from belief_lab.steps import archetypes
 
 ROWS, SELECT_ROWS, WIDTH, NOISE = 4000, 1000, 24, 0.01
 
@@ -29,14 +27,12 @@ def trial(k: int, curved: bool, concentration: float, seeds: range) -> list[tupl
     """For each seed: the K that was found, and the worst vertex's error in edges."""
     planted = {str(seed): plant(k, curved, concentration, seed) for seed in seeds}
     features = {
-        name: fitting.Features(x[:ROWS], x[ROWS:], Frame.fit(x[:ROWS], np.eye(WIDTH)), 1.0)
+        name: archetypes.Material(x[:ROWS], x[ROWS:], Frame.fit(x[:ROWS], np.eye(WIDTH)), 1.0)
         for name, (x, _) in planted.items()
     }
-    with TemporaryDirectory() as folder:
-        job = Job(Path(folder), Path(folder), seed=0)
-        found = fitting.search(job, features, AanetSettings(), "search")
-        ks = {name: search.elbow.k for name, search in found.items()}
-        fits = fitting.refit(job, features, ks, AanetSettings(), "refit")
+    found = archetypes.search(Job(), features, AanetSettings(), "search")
+    ks = {name: search.elbow.k for name, search in found.items()}
+    fits = archetypes.refit(Job(), features, ks, AanetSettings(), "refit")
     return [
         (ks[name], vertex_errors(simplex.features(np.eye(ks[name])), planted[name][1]).max())
         for name, (simplex, _) in fits.items()

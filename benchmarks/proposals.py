@@ -1,12 +1,11 @@
 """Candidates without their nulls, for benchmarks that study the search alone."""
 
-from typing import Any
-
-from belief_lab.pipelines.geometry.proposals import Proposals
+from belief_lab.studies.geometry.proposals import Proposals
+from belief_lab.studies.geometry.results import Proposal
 
 
 class WithoutNulls(Proposals):
     """Nulls are ranked and corrected apart, so no candidate's result depends on them."""
 
-    def listing(self) -> list[dict[str, Any]]:
-        return [entry for entry in super().listing() if not entry["is_null"]]
+    def listing(self) -> list[Proposal]:
+        return [entry for entry in super().listing() if not entry.is_null]

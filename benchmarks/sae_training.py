@@ -7,6 +7,7 @@ held-out variance. Only ours is charged for reading shards, validating, logging 
 import tempfile
 import time
 from contextlib import redirect_stderr
+from dataclasses import fields
 from importlib import import_module
 from io import StringIO
 from pathlib import Path
@@ -19,13 +20,13 @@ from sae_lens.training.sae_trainer import SAETrainer
 from sklearn.metrics import r2_score
 
 from belief_lab.datamodules.activations import ActivationData
-from belief_lab.datamodules.rows import RowIndex, Rows, shard_file
-from belief_lab.language.saes import load_sae
-from belief_lab.pipelines.geometry.dictionary import train_sae
-from belief_lab.runs.stages import Job, Source, Stage
-from belief_lab.runs.store import write_arrays, write_json
+from belief_lab.datamodules.rows import Activations, RowIndex, Rows, TokenCounts, Tokens
+from belief_lab.language.saes import Sae, load_sae
+from belief_lab.language.sites import Site
+from belief_lab.runs.stages import Job, Source
 from belief_lab.settings.sources import SaeTraining
 from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps.dictionary import train_sae
 
 SHARDS, ROWS, INPUTS = 6, 16_384, 256
 SETTINGS = SaeTraining(width=1024, k=16, steps=600, batch_size=512)
@@ -35,7 +36,7 @@ TOLERANCE = 0.005
 
 def planted_rows(folder: Path) -> Rows:
     """Directions whose frequencies fall off as those of words do, and a little noise."""
-    rng = np.random.default_rng(0)
+    rng, stored = np.random.default_rng(0), Activations(folder)
     atoms = rng.normal(size=(2 * SETTINGS.width, INPUTS)).astype(np.float32)
     frequency = 1 / (10 + np.arange(len(atoms)))
     for shard in range(SHARDS):
@@ -44,12 +45,10 @@ def planted_rows(folder: Path) -> Rows:
             chosen = rng.choice(len(atoms), ROWS, p=frequency / frequency.sum())
             dense += rng.exponential(size=(ROWS, 1)) * atoms[chosen]
         split = assign_splits(np.arange(ROWS) // 128, shard)
-        write_arrays(shard_file(folder, "dense", shard), {"activations": dense})
-        index = dict.fromkeys(RowIndex.__annotations__, split)
-        write_arrays(shard_file(folder, "rows", shard), index)
-    write_json(folder / "summary.json", {"bos": False})
-    stage = Stage("planted", "", folder)
-    return Rows(stage, stage)
+        stored.dense(shard).write(dense)
+        stored.index(shard).write(RowIndex(*[split] * len(fields(RowIndex))))
+    Tokens(folder).summary.write(TokenCounts(SHARDS * ROWS, 0, bos=False))
+    return Rows(Tokens(folder), stored)
 
 
 def own_trainer(data: ActivationData) -> SAE:
@@ -79,9 +78,9 @@ def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         rows, folder = planted_rows(Path(name)), Path(name, "sae")
         data = ActivationData(rows, SETTINGS.batch_size, seed=0)
-        job, source = Job(folder, folder / "logs", seed=0), Source("planted", "")
+        job, source = Job(0, folder / "resume", folder / "logs"), Source("planted", "")
         start = time.perf_counter()
-        train_sae.build(job, rows=rows, settings=SETTINGS, source=source, site="planted")
+        train_sae.build(job, Sae(folder), rows=rows, settings=SETTINGS, source=source, site=Site(0))
         middle = time.perf_counter()
         theirs = own_trainer(data)
         seconds, baseline_seconds = middle - start, time.perf_counter() - middle

@@ -9,7 +9,7 @@ from belief_lab.datamodules.numbers import as_number, is_number
 from belief_lab.datamodules.tables import TOP_ROWS, Row, Table, check_rows
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS
-from belief_lab.settings.spectrum import RatedDataSettings
+from belief_lab.settings.sentences import RatedDataSettings
 
 USUAL = {
     "text": "text sentence sentences statement utterance content phrase review comment prompt",

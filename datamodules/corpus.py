@@ -18,6 +18,7 @@ import pyarrow
 from pyarrow import parquet
 
 from belief_lab.errors import UserError, require
+from belief_lab.runs.outputs import is_output
 
 DOCUMENT_CHARACTERS = 4_400
 MAX_LINE = 10_000_000
@@ -59,6 +60,8 @@ def corpus_files(path: str | Path) -> tuple[list[Path], int]:
     files, others = [], 0
     for file in root.rglob("*"):
         if not file.is_file() or any(p.startswith(".") for p in file.relative_to(root).parts):
+            continue
+        if is_output(file, root):
             continue
         if _suffix(file) in FORMATS:
             files.append(file)

@@ -19,7 +19,7 @@ from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
 from belief_lab.probing.tiers import quantile_tiers
 from belief_lab.probing.vectors import rate_vectors
-from belief_lab.settings.spectrum import RatedDataSettings
+from belief_lab.settings.sentences import RatedDataSettings
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
 BUNDLED_NOTE = (

@@ -1,33 +1,53 @@
 """Rows: one for each token position, stored in shards that later stages stream.
 
-Shard `i` of each stage covers the same chunks of text:
-
-    tokens       chunks-i   tokens (chunks, context) padded on the right; length, document, split
-    activations  rows-i     the fields of `RowIndex`, one entry for each kept row
-                 dense-i    activations (rows, width) float32; only the first shards may have one
-    latents      latents-i  indptr, indices, data, shape: a CSR matrix of (rows, latents)
-
-With a pretrained SAE the activations stage writes the latents too.
+Shard `i` of each stage covers the same chunks of text.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from belief_lab.runs.files import Format, as_array, as_arrays, as_json
 from belief_lab.runs.stages import Stage
-from belief_lab.runs.store import read_arrays
+from belief_lab.runs.store import read_arrays, write_arrays
+from belief_lab.stats.arrays import Absent
 
 
-def shard_file(folder: Path, kind: str, shard: int) -> Path:
-    return folder / f"{kind}-{shard:05d}.safetensors"
+@dataclass(frozen=True)
+class Chunks:
+    tokens: np.ndarray
+    """(chunks, context), padded on the right."""
+    length: np.ndarray
+    document: np.ndarray
+    split: np.ndarray
+
+    @property
+    def real(self) -> np.ndarray:
+        """Marks the positions that are not padding."""
+        return np.arange(self.tokens.shape[1]) < self.length[:, None]
 
 
-def count_shards(folder: Path, kind: str) -> int:
-    return len(list(folder.glob(f"{kind}-*.safetensors")))
+@dataclass(frozen=True)
+class TokenCounts:
+    tokens: int
+    documents: int
+    repeats: Absent[int] = None
+    empty: Absent[int] = None
+    bos: Absent[bool] = None
+    sampled: Absent[bool] = None
+
+
+class Tokens(Stage):
+    summary = as_json(TokenCounts)
+    chunks = as_arrays(Chunks).each("chunks-{:05d}")
+
+    @property
+    def shards(self) -> range:
+        return self.count("chunks")
 
 
 @dataclass(frozen=True)
@@ -52,51 +72,62 @@ class RowIndex:
         return type(self)(**{name: values[which] for name, values in vars(self).items()})
 
     @classmethod
-    def of(cls, arrays: dict[str, np.ndarray]) -> Self:
-        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
-
-    @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         tables = [vars(part) for part in parts]
         return cls(**{name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
+
+
+def _read_sparse(path: Path) -> csr_array:
+    stored = read_arrays(path)
+    return csr_array((stored["data"], stored["indices"], stored["indptr"]), tuple(stored["shape"]))
+
+
+def _write_sparse(path: Path, matrix: csr_array) -> None:
+    write_arrays(path, {n: getattr(matrix, n) for n in ("indptr", "indices", "data", "shape")})
+
+
+class Activations(Stage):
+    """Only the first shards may have dense rows, and the latents may have a stage of their own."""
+
+    index = as_arrays(RowIndex).each("rows-{:05d}")
+    dense = as_array().each("dense-{:05d}")
+    latents = Format(_read_sparse, _write_sparse).each("latents-{:05d}")
 
 
 @dataclass(frozen=True)
 class Rows:
     """The stages that hold a corpus's rows."""
 
-    tokens: Stage
-    activations: Stage
-    latents: Stage | None = None
+    tokens: Tokens
+    activations: Activations
+    latents: Activations | None = None
 
     @property
     def shards(self) -> range:
-        return range(count_shards(self.activations.path, "rows"))
+        return self.activations.count("rows")
 
     @property
     def dense_shards(self) -> range:
         """Documents are shuffled before they are sharded, so these are a fair sample."""
-        return range(count_shards(self.activations.path, "dense"))
+        return self.activations.count("dense")
 
-    def chunks(self, shard: int) -> dict[str, np.ndarray]:
-        return read_arrays(shard_file(self.tokens.path, "chunks", shard))
+    def chunks(self, shard: int) -> Chunks:
+        return self.tokens.chunks(shard).read()
 
     def index(self, shard: int) -> RowIndex:
-        return RowIndex.of(read_arrays(shard_file(self.activations.path, "rows", shard)))
+        return self.activations.index(shard).read()
 
     def dense(self, shard: int) -> np.ndarray:
-        return read_arrays(shard_file(self.activations.path, "dense", shard))["activations"]
+        return self.activations.dense(shard).read()
 
     def sparse(self, shard: int) -> csr_array:
-        stored = read_arrays(shard_file((self.latents or self.activations).path, "latents", shard))
-        parts = stored["data"], stored["indices"], stored["indptr"]
-        return csr_array(parts, shape=tuple(stored["shape"]))
+        return (self.latents or self.activations).latents(shard).read()
 
     def prefixes(self, index: RowIndex) -> list[np.ndarray]:
         """For each row, its chunk's tokens up to and including its own."""
         found = {}
         for shard in np.unique(index.shard):
-            tokens = self.chunks(shard)["tokens"]
+            tokens = self.chunks(shard).tokens
             for row in np.flatnonzero(index.shard == shard):
                 found[row] = tokens[index.chunk[row], : index.position[row] + 1].copy()
         return [found[row] for row in sorted(found)]

@@ -32,7 +32,8 @@ class Sample:
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> Self:
-        return cls(arrays["features"], RowIndex.of(arrays), float(arrays["active_share"][0]))
+        features, share = arrays.pop("features"), arrays.pop("active_share")
+        return cls(features, RowIndex(**arrays), float(share[0]))
 
 
 def draw_samples(

@@ -13,7 +13,7 @@ from typing import Any
 
 from belief_lab.datamodules.numbers import is_number
 from belief_lab.errors import UserError, require
-from belief_lab.settings.spectrum import RatedDataSettings
+from belief_lab.settings.sentences import RatedDataSettings
 
 MAX_ROWS = 100_000
 MAX_COLUMNS = 1000

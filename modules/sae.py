@@ -4,10 +4,11 @@ from typing import Any
 
 import lightning
 import torch
-from sae_lens import SAE, TopKTrainingSAEConfig, TrainingSAE
+from sae_lens import SAE, TopKTrainingSAE, TrainingSAE
 from sae_lens.saes.sae import TrainStepInput
 from torchmetrics import CosineSimilarity, MeanMetric, R2Score
 
+from belief_lab.modules.sae_kinds import SAE_KINDS
 from belief_lab.modules.schedules import warmup_cosine
 from belief_lab.modules.sparse_topk import SparseTopK
 
@@ -122,19 +123,5 @@ class SaeModule(lightning.LightningModule):
 
 
 def _build(architecture: str, inputs: int, width: int, k: int) -> TrainingSAE:
-    sizes = {"d_in": inputs, "d_sae": width}
-    if architecture == "topk":
-        return SparseTopK(TopKTrainingSAEConfig(**sizes, k=k))
-    if architecture == "l1":
-        return TrainingSAE.from_dict({"architecture": "standard", **sizes})
-    return TrainingSAE.from_dict(
-        {
-            "architecture": "jumprelu",
-            **sizes,
-            "jumprelu_sparsity_loss_mode": "quadratic",
-            "target_l0": k,
-            "jumprelu_ste_to_input": True,
-            "jumprelu_init_threshold": 0.1,
-            "jumprelu_bandwidth": 0.5,
-        }
-    )
+    sae = TrainingSAE.from_dict(SAE_KINDS[architecture](k) | {"d_in": inputs, "d_sae": width})
+    return SparseTopK(sae.cfg) if type(sae) is TopKTrainingSAE else sae

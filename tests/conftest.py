@@ -31,7 +31,7 @@ def command():
 
 @pytest.fixture
 def job(tmp_path):
-    return Job(tmp_path / "stage", tmp_path / "logs", seed=0)
+    return Job(0, tmp_path / "resume", tmp_path / "logs")
 
 
 @pytest.fixture(scope="session")

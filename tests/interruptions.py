@@ -14,13 +14,13 @@ from importlib import import_module
 from pathlib import Path
 
 from belief_lab import fit as command
-from belief_lab.settings.parse import load_config
+from belief_lab.studies import load_config
 
 LIBRARIES = [
     "belief_lab.modules.sae",
     "belief_lab.modules.toy_transformer",
-    "belief_lab.pipelines.geometry",
-    "belief_lab.report.geometry",
+    "belief_lab.studies.geometry.study",
+    "belief_lab.studies.geometry.page",
     "belief_lab.runs.training",
     "torch.utils.tensorboard",
 ]

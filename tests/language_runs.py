@@ -4,12 +4,13 @@ import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex
 from belief_lab.language.models import model_source
-from belief_lab.pipelines.geometry.corpus import corpus_tokens
-from belief_lab.pipelines.geometry.dictionary import read_rows
 from belief_lab.runs.folder import Run
 from belief_lab.runs.launch import Launcher
 from belief_lab.settings.common import Config, TrainerSettings
-from belief_lab.settings.sources import DataSettings, ModelSettings
+from belief_lab.settings.corpus import DataSettings
+from belief_lab.settings.sources import ModelSettings, Sources
+from belief_lab.steps.corpus import corpus_tokens
+from belief_lab.steps.dictionary import read_rows
 from tests.tiny_models import tiny_documents
 
 
@@ -27,12 +28,12 @@ def small_data(folder, documents=200, **changes):
 
 
 def tokens_of(run, model_folder, data):
-    return corpus_tokens(run, model_source(model_folder), ModelSettings(str(model_folder)), data)
+    return corpus_tokens(run, model_source(model_folder), data)
 
 
 def dictionary_of(run, model_folder, data, sae, **model):
     source, settings = model_source(model_folder), ModelSettings(str(model_folder), **model)
-    return read_rows(run, source, tokens_of(run, model_folder, data), settings, data, sae)
+    return read_rows(run, source, tokens_of(run, model_folder, data), Sources(settings, data, sae))
 
 
 def all_rows(rows):

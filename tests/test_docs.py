@@ -4,15 +4,17 @@ import re
 import shlex
 import subprocess
 import sys
+from argparse import ArgumentParser
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from belief_lab import pipelines
+from belief_lab import execution
 from belief_lab.fit import main
-from belief_lab.settings.parse import load_config, override
+from belief_lab.settings.parse import override
+from belief_lab.studies import load_config
 from benchmarks.planted import plant
 from tests import shrunk, tiny_models
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
@@ -74,9 +76,9 @@ def run_line(line):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_a_pages_commands_and_code_run(page, workspace, monkeypatch):
-    (folder, shrink), execute = workspace, pipelines.execute
+    (folder, shrink), execute = workspace, execution.execute
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(pipelines, "execute", lambda config: execute(shrink(config)))
+    monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
     if "checkpoints/gpt2" in page.read_text("utf-8"):
         run_line("python -m belief_lab.fit --config gpt2 --data.path corpus/")
     for kind, text in blocks(page):
@@ -102,11 +104,33 @@ def test_links_lead_somewhere(page):
             assert heading in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+class Parsed(Exception):
+    """Ends a benchmark once it has read its options."""
+
+
+def read_options(command, monkeypatch):
+    name, *options = shlex.split(command)
+    parse = ArgumentParser.parse_known_args
+
+    def stop(parser, *given, **named):
+        _, rest = parse(parser, *given, **named)
+        raise Parsed(rest)
+
+    with monkeypatch.context() as patch, pytest.raises(Parsed) as caught:
+        patch.setattr(sys, "argv", [name, *options])
+        patch.setattr(ArgumentParser, "parse_known_args", stop)
+        import_module(name).main()
+    if rest := caught.value.args[0]:  # only some pass these on, as options of the command
+        assert "parse_known_args" in Path(import_module(name).__file__).read_text("utf-8")
+        assert main(["--config", "gpt2", *rest, "--print_config"]) == 0
+
+
 def test_the_benchmarks_that_the_pages_name_take_their_options(monkeypatch):
     text = "".join(page.read_text("utf-8") for page in PAGES)
     commands = set(re.findall(r"`python -m (benchmarks\.[^`]*)`", text))
     assert commands
-    for name, *options in map(shlex.split, commands):
-        monkeypatch.setattr(sys, "argv", [name, *options, "--help"])
-        with pytest.raises(SystemExit, match="0"):
-            import_module(name).main()
+    for command in commands:
+        read_options(command, monkeypatch)
+    for wrong in ("benchmarks.calibration --sedes 2", "benchmarks.scaling 9 --sea.k 2"):
+        with pytest.raises(AssertionError):
+            read_options(wrong, monkeypatch)

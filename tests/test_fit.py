@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from belief_lab import pipelines
+from belief_lab import execution
 from belief_lab.fit import main
-from belief_lab.settings.parse import load_config
-from belief_lab.settings.recipes import packaged
+from belief_lab.settings.files import packaged
+from belief_lab.studies import load_config
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,6 @@ def test_a_full_disk_ends_with_a_message_and_code_1(monkeypatch, capsys):
     def fill(_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(pipelines, "execute", fill)
+    monkeypatch.setattr(execution, "execute", fill)
     assert main(["--config", "spectrum"]) == 1
     assert "the same command resumes" in capsys.readouterr().err

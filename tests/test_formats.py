@@ -8,19 +8,18 @@ import numpy as np
 import pytest
 
 import belief_lab
-from belief_lab.pipelines import pipeline_named
-from belief_lab.runs.stages import unseal_if_damaged
+from belief_lab.runs.stages import damaged_files
 from belief_lab.runs.store import read_json
-from belief_lab.settings.parse import load_config
+from belief_lab.studies import load_config, report
 
 
 @pytest.mark.parametrize("name", ["geometry", "text", "arrays", "spectrum", "streams"])
 def test_results_config_stages_and_figures_open(stored, name):
     run = belief_lab.open_run(stored / name)
     assert load_config(run.folder / "config.yaml").pipeline == run.results["pipeline"]
-    assert not any(unseal_if_damaged(stage) for stage in run.folder.glob("stages/*/*"))
+    assert not any(damaged_files(stage) for stage in run.folder.glob("stages/*/*"))
     assert run.summary
-    page = pipeline_named(run.results["pipeline"]).report(run.folder, run.results)
+    page = report(run.folder, run.results)
     assert page.count('class="plot"') >= 4
 
 

@@ -1,4 +1,4 @@
-"""What a program written against a release relies on: names, arguments, settings and result keys."""
+"""What a program written for a release relies on: names, arguments, settings and result keys."""
 
 import inspect
 

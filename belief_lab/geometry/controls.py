@@ -12,14 +12,11 @@ from belief_lab.geometry.curves import is_closed, place_on_curve
 from belief_lab.geometry.evidence import Evidence, Simplex
 from belief_lab.geometry.hulls import COVERAGE, Hulls
 from belief_lab.stats.regression import lookup, principal_axes
-from belief_lab.stats.resampling import group_sums
+from belief_lab.stats.resampling import Effect, group_sums, least_share
 from belief_lab.stats.ridge import least_squares
 
 LEAST_DOCUMENTS = 30
 SHUFFLES = 4
-
-Effect = Callable[[np.ndarray], np.ndarray]
-"""From counts of the test documents, (resamples, documents), to effects, (resamples,)."""
 
 
 class CannotRun(Exception):
@@ -240,14 +237,7 @@ def _added_to(evidence: Evidence, designs: Iterable[np.ndarray]) -> Effect:
 
 
 def _least_share(evidence: Evidence, gains: list[np.ndarray], whole: np.ndarray) -> Effect:
-    """The smallest of several gains as a share of a whole; each has a value for each test row."""
-    sums = group_sums(np.stack([*gains, whole], 1), evidence.documents[~evidence.train])
-
-    def effect(counts: np.ndarray) -> np.ndarray:
-        totals = counts @ sums
-        return totals[:, :-1].min(1) / totals[:, -1].clip(1e-12)
-
-    return effect
+    return least_share(gains, whole, evidence.documents[~evidence.train])
 
 
 def _covering(sizes: np.ndarray, owner: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The paper's two tests, as published: barycentric prediction, and KL between vertices."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import wilcoxon
 
 from belief_lab.settings.analysis import TestSettings
+from belief_lab.stats.arrays import Absent
 from belief_lab.stats.resampling import monte_carlo_p
 from belief_lab.stats.ridge import least_squares
 
@@ -22,9 +23,10 @@ class Comparison:
     p: float | None = None
     r2_barycentric: float | None = None
     r2_best_latent: float | None = None
-    by_target: list[list[float]] = field(default_factory=list)
+    by_target: Absent[list[list[float]]] = None
     """The pair of R² for each target."""
     reason: str | None = None
+    p_bonferroni: float | None = None
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from math import ceil
 
 import numpy as np
 
-from belief_lab.geometry.controls import CONTROLS, LEAST_DOCUMENTS, CannotRun, Effect
+from belief_lab.geometry.controls import CONTROLS, LEAST_DOCUMENTS, CannotRun
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.settings.analysis import VerdictSettings
-from belief_lab.stats.resampling import bootstrap_counts, correct, monte_carlo_p
+from belief_lab.stats.resampling import Effect, bootstrap_counts, correct, monte_carlo_p
 
 LEAST_SELECT_ROWS = 50
 BLOCK = 500
@@ -35,7 +35,6 @@ class Verdict:
     """The largest of the controls'."""
     p_holm: float | None
     reason: str
-    controls: dict[str, Outcome]
 
 
 def run_controls(
@@ -73,7 +72,7 @@ def decide(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Ve
     for controls, p, holm in zip(candidates, largest, correct(largest, "holm"), strict=True):
         belief_like = None if holm is None else holm <= alpha
         reason = _explain(controls, belief_like, len(candidates))
-        verdicts.append(Verdict(belief_like, p, holm, reason, dict(controls)))
+        verdicts.append(Verdict(belief_like, p, holm, reason))
     return verdicts
 
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,27 @@ import httpx
 import numpy as np
 
 from belief_lab.errors import UserError, require
-from belief_lab.language.models import Model, load_model, model_source
-from belief_lab.runs.stages import Job, Source
-from belief_lab.runs.store import is_whole, read_json, write_json
+from belief_lab.language.models import ModelSource, load_model, model_source
+from belief_lab.language.reader import Model
+from belief_lab.runs.files import File, as_json, is_intact
+from belief_lab.runs.stages import Job
 from belief_lab.settings.steering import JudgeSettings
 
 COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unparsable")
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 LOCAL_BATCH = 4
 
-Reply = tuple[str, Counter[str]]
-"""The text, and what went wrong on the way to it."""
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    troubles: dict[str, int]
+    """What went wrong on the way to it."""
 
 
-def chat_source(settings: JudgeSettings) -> Source:
+def chat_source(settings: JudgeSettings) -> ModelSource:
     if settings.url:
-        return Source(settings.url, f"{settings.model} at {settings.url.rstrip('/')}")
+        return ModelSource(settings.url, f"{settings.model} at {settings.url.rstrip('/')}")
     return model_source(str(settings.model))
 
 
@@ -44,27 +50,27 @@ def quoted(text: str) -> str:
 class Chat:
     """Greedy replies to single questions. Each is stored in `cache` as soon as it comes."""
 
-    def __init__(self, settings: JudgeSettings, source: Source, cache: Path, job: Job) -> None:
+    def __init__(self, settings: JudgeSettings, source: ModelSource, cache: Path, job: Job) -> None:
         self.settings, self.source, self.cache, self.job = settings, source, cache, job
 
     def ask(self, questions: Sequence[str], tokens: int, counts: Counter[str]) -> list[str]:
         """The replies; `counts` gains their number, and the failed tries that came before them."""
         files = {question: self._file(question, tokens) for question in questions}
-        missing = [question for question, file in files.items() if not is_whole(file)]
+        missing = [question for question, file in files.items() if not is_intact(file.path)]
         fetch = self._from_server if self.settings.url else self._from_model
-        for question, (text, troubles) in zip(missing, fetch(missing, tokens), strict=True):
-            write_json(files[question], {"text": text, "troubles": troubles})
-        stored = {question: read_json(file) for question, file in files.items()}
+        for question, reply in zip(missing, fetch(missing, tokens), strict=True):
+            files[question].write(reply)
+        stored = {question: file.read() for question, file in files.items()}
         for reply in stored.values():
-            counts.update(reply["troubles"])
+            counts.update(reply.troubles)
         counts["replies"] += len(questions)
-        return [stored[question]["text"] for question in questions]
+        return [stored[question].text for question in questions]
 
-    def _file(self, question: str, tokens: int) -> Path:
+    def _file(self, question: str, tokens: int) -> File[Reply]:
         precision = None if self.settings.url else self.job.precision
         asked = json.dumps([self.source.fingerprint, precision, tokens, question])
         name = hashlib.sha256(asked.encode()).hexdigest()
-        return self.cache / name[:2] / f"{name[2:32]}.json"
+        return as_json(Reply).at(self.cache / name[:2], f"{name[2:32]}.reply")
 
     @cached_property
     def _model(self) -> Model:
@@ -81,7 +87,7 @@ class Chat:
         for first in range(0, len(questions), LOCAL_BATCH):
             prompts = [self._tokens(q, tokens) for q in questions[first : first + LOCAL_BATCH]]
             for _, text in finished(generate(self._model, prompts, tokens), self._model.tokenizer):
-                yield text, Counter()
+                yield Reply(text, {})
 
     def _tokens(self, question: str, new: int) -> np.ndarray:
         ids = self._model.tokenizer.apply_chat_template(
@@ -132,7 +138,7 @@ class Chat:
                 last = "timed out" if timed_out else "could not connect"
                 continue
             if response.status_code not in (408, 429) and not response.is_server_error:
-                return self._content(response, key), troubles
+                return Reply(self._content(response, key), dict(troubles))
             troubles["rate_limited" if response.status_code == 429 else "server_errors"] += 1
             last = f"got status {response.status_code}"
             if (asked := response.headers.get("Retry-After", "")).isdecimal():

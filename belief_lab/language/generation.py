@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,21 +10,12 @@ import numpy as np
 import torch
 
 from belief_lab.errors import require
-from belief_lab.language.models import FINAL, Model, start_token
+from belief_lab.language.models import start_token
+from belief_lab.language.reader import FINAL, Model
+from belief_lab.steering.edits import Edit
 
 Choose = Callable[[torch.Tensor], torch.Tensor]
 """From logits (batch, vocabulary) to the next tokens (batch,)."""
-
-
-@dataclass(frozen=True)
-class Push:
-    """Vectors that are added to the residual stream, one for each continuation."""
-
-    site: str
-    vectors: np.ndarray
-    """(continuations, width)."""
-    steps: np.ndarray
-    """(continuations,): how many positions are steered, from the prompt's last token on."""
 
 
 def greedy(logits: torch.Tensor) -> torch.Tensor:
@@ -50,13 +40,14 @@ def generate(
     tokens: int,
     *,
     of: np.ndarray | None = None,
-    push: Push | None = None,
+    edit: Edit | None = None,
     choose: Choose = greedy,
     batch_size: int = 64,
 ) -> np.ndarray:
     """New tokens, (continuations, tokens). Continuation i follows `prompts[of[i]]`.
 
-    A prompt is read once, however many continuations share it.
+    A prompt is read once, however many continuations share it. An edit's positions count
+    from the prompt's last token.
     """
     of = np.arange(len(prompts)) if of is None else of
     longest = max((len(prompts[i]) for i in of.tolist()), default=0)
@@ -74,8 +65,7 @@ def generate(
         rows = np.flatnonzero(np.isin(of, group))
         for batch in np.array_split(rows, -(-len(rows) // batch_size)):
             decoder = shared.branch([group.index(i) for i in of[batch]])
-            part = push and Push(push.site, push.vectors[batch], push.steps[batch])
-            written[batch] = decoder.write(tokens, choose, part)
+            written[batch] = decoder.write(tokens, choose, edit and edit[batch])
     return written
 
 
@@ -108,11 +98,11 @@ class _Decoder:
         cache.reorder_cache(torch.tensor(rows))
         return _Decoder(self.model, cache, self.mask[rows], self.last[rows])
 
-    def write(self, tokens: int, choose: Choose, push: Push | None) -> np.ndarray:
+    def write(self, tokens: int, choose: Choose, edit: Edit | None) -> np.ndarray:
         written = []
         for step in range(tokens):
             self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
-            with self._pushing(push, step):
+            with self.model.adding(edit, slice(step, step + 1)):
                 hidden = self._read(self.last[:, None])
             require(
                 torch.isfinite(hidden).all(),
@@ -122,12 +112,6 @@ class _Decoder:
             self.last = choose(self.model.logits(hidden)[:, : len(self.model.tokenizer)])
             written.append(self.last)
         return torch.stack(written, 1).cpu().numpy()
-
-    def _pushing(self, push: Push | None, step: int) -> Any:
-        if push is None:
-            return nullcontext()
-        vectors = torch.from_numpy(push.vectors * (step < push.steps)[:, None])
-        return self.model.editing(push.site, lambda x: x + vectors.to(x)[:, None])
 
     def _read(self, tokens: torch.Tensor) -> torch.Tensor:
         positions = (self.mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]

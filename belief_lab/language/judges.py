@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from belief_lab.geometry.steering_scores import DEGENERATE, UNJUDGED
 from belief_lab.language.chat import Chat, quoted
 from belief_lab.language.models import loading, revision
 from belief_lab.runs.stages import Job, Source
+from belief_lab.steering.scores import DEGENERATE, UNJUDGED
 
 ANSWER_TOKENS = 8
 
 Judge = Callable[[dict[int, list[str]], list[str], Counter[str]], list[int]]
-"""From each vertex's examples and some texts to their verdicts, counting what went wrong."""
+"""From each vertex's examples and some texts to their answers, counting what went wrong."""
 
 
 def embedding_judge(encoder: Source, job: Job) -> Judge:
@@ -43,9 +43,9 @@ def chat_judge(chat: Chat, shown: int) -> Judge:
     def judge(examples: dict[int, list[str]], texts: list[str], counts: Counter[str]) -> list[int]:
         groups = [group[:shown] for group in examples.values()]
         replies = chat.ask([question(groups, text) for text in texts], ANSWER_TOKENS, counts)
-        verdicts = [read_verdict(reply, list(examples)) for reply in replies]
-        counts["unparsable"] += verdicts.count(UNJUDGED)
-        return verdicts
+        answers = [read_answer(reply, list(examples)) for reply in replies]
+        counts["unparsable"] += answers.count(UNJUDGED)
+        return answers
 
     return judge
 
@@ -66,7 +66,7 @@ def question(groups: list[list[str]], text: str) -> str:
     )
 
 
-def read_verdict(reply: str, vertices: list[int]) -> int:
+def read_answer(reply: str, vertices: list[int]) -> int:
     """A reply is read only if it opens with an answer and gives no other."""
     opening = r"\W*(?:(?:the )?answer(?: is)?\W*)?(?:group\W*)?(\d+|degenerate)\b"
     found = re.match(opening, reply.lower())

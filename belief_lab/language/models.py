@@ -1,48 +1,50 @@
-"""Find a model, load it under TransformerLens, and read it no further than is needed."""
+"""Find a model, and load it under TransformerLens."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from belief_lab.errors import UserError, require
-from belief_lab.runs.stages import Job, Source
-from belief_lab.runs.store import digest, read_json
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import Tensor
+from belief_lab.language.reader import Model
+from belief_lab.runs.outputs import is_output
+from belief_lab.runs.stages import MANIFEST, Job, Source
+from belief_lab.runs.store import read_json
+from belief_lab.settings.common import UNKEYED
 
 NATIVE_CONFIG = "bridge.json"
 NATIVE_WEIGHTS = "bridge.safetensors"
-FINAL = "unembed.hook_in"
-"""The hook after the final norm."""
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja")
-VOCABULARY_BLOCK = 16_384
 
 
 class UnreachableError(UserError):
     """The hub did not hand over what was named: it is gated or missing, or there is no route."""
 
 
-def model_source(name: str | Path) -> Source:
+@dataclass(frozen=True)
+class ModelSource(Source):
+    gpus: int = field(default=1, metadata=UNKEYED)
+    """Over which each process spreads its layers."""
+
+
+def model_source(name: str | Path, gpus: int = 1) -> ModelSource:
     """A folder with the hash of its content, or a hub name with its revision. Loads no weights."""
-    folder = Path(name).expanduser()
+    folder, config = Path(name).expanduser(), config_file(name)
     if not folder.is_dir():
-        return Source(str(name), config_file(name).parent.name)
-    config_file(name)
+        return ModelSource(str(name), config.parent.name, gpus=gpus)
     files = sorted(
         file
         for file in folder.rglob("*")
         if file.suffix in MODEL_FILES
         and file.is_file()
-        and file.name != "stage.json"  # holds the time that a stage took
+        and file.name != MANIFEST  # holds the time that a stage took
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and not is_output(file, folder)
     )
-    return Source(str(folder.resolve()), digest(*files))
+    return replace(ModelSource.of(folder, files), gpus=gpus)
 
 
 def config_file(name: str | Path) -> Path:
@@ -141,114 +143,8 @@ def start_token(tokenizer: Any) -> int:
     return int(token)
 
 
-class _Reached(Exception):
-    """Ends a forward pass at the last hook that is wanted."""
-
-
-@dataclass(frozen=True)
-class Model:
-    """A causal language model with unprocessed weights.
-
-    Tokens are (batch, position), padded on the right with any valid token: no real position
-    attends to the padding. Activations come back in float32 on the model's device.
-    """
-
-    bridge: Any
-    tokenizer: Any
-
-    @property
-    def width(self) -> int:
-        return int(self.bridge.cfg.d_model)
-
-    @property
-    def vocabulary(self) -> int:
-        return int(self.bridge.unembed.W_U.shape[1])
-
-    @property
-    def layers(self) -> int:
-        return int(self.bridge.cfg.n_layers)
-
-    @property
-    def context(self) -> int:
-        return int(self.bridge.cfg.n_ctx)
-
-    @property
-    def device(self) -> str:
-        return str(self.bridge.cfg.device or "cpu")
-
-    def residuals(self, tokens: Tensor | np.ndarray, site: str) -> Tensor:
-        """(batch, position, width) at a hook; nothing after it runs."""
-        return self.read(tokens, [site])[0]
-
-    def read(self, tokens: Tensor | np.ndarray, sites: list[str], **inputs: Any) -> list[Tensor]:
-        """Activations at each hook, from one pass that stops once it has them all."""
-        import torch
-
-        found: dict[str, Tensor] = {}
-
-        def keeper(site: str) -> Callable[..., None]:
-            def keep(activations: Tensor, hook: Any) -> None:
-                found[site] = activations.to(self.device, torch.float32, copy=True)
-                if len(found) == len(set(sites)):
-                    raise _Reached
-
-            return keep
-
-        tokens = torch.as_tensor(tokens).to(self.device, torch.long)
-        require(
-            tokens.shape[1] <= self.context,
-            f"The model reads {self.context} tokens at most, not {tokens.shape[1]}; use fewer.",
-        )
-        inputs = inputs or {"use_cache": False}
-        with torch.no_grad(), suppress(_Reached), self._hooked({s: keeper(s) for s in sites}):
-            self.bridge(tokens, return_type=None, **inputs)
-        missing = [site for site in sites if site not in found]
-        require(not missing, f"This model never reaches {', '.join(missing)}; name another site.")
-        return [found[site] for site in sites]
-
-    @contextmanager
-    def editing(self, site: str, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Within this, every pass goes on from `edit(activations)`, which sees float32."""
-
-        def replace(activations: Tensor, hook: Any) -> Tensor:
-            return edit(activations.float().to(self.device)).to(activations)
-
-        with self._hooked({site: replace}):
-            yield
-
-    def logits(
-        self, hidden: Tensor | np.ndarray, columns: Tensor | np.ndarray | None = None
-    ) -> Tensor:
-        """Soft-capped float32 logits of (rows, width): (rows, vocabulary) or (rows, columns)."""
-        import torch
-
-        weight = self.bridge.unembed.W_U.T.detach()
-        bias = self.bridge.unembed.b_U.detach()
-        if columns is not None:
-            columns = torch.as_tensor(columns).to(weight.device, torch.long)
-            weight, bias = weight[columns], bias[columns]
-        hidden = torch.as_tensor(hidden).to(weight.device, torch.float32)
-        block = len(weight) if weight.dtype == torch.float32 else VOCABULARY_BLOCK
-        parts = [
-            torch.nn.functional.linear(hidden, w.float(), b.float())
-            for w, b in zip(weight.split(block), bias.split(block), strict=True)
-        ]
-        logits = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
-        return self.bridge.adapter.apply_output_logits_transform(logits).to(self.device)
-
-    @contextmanager
-    def _hooked(self, hooks: dict[str, Callable[..., Any]]) -> Iterator[None]:
-        for site in hooks:
-            require(
-                self.bridge.get_hook_point(site) is not None,
-                f"The model has no hook {site}; its blocks run from 0 to {self.layers - 1}.",
-            )
-        with self.bridge.hooks(fwd_hooks=list(hooks.items())):
-            yield
-
-
-def load_model(source: Source, job: Job, gpus: int = 1) -> Model:
-    """The model on the job's device, or with its layers spread over `gpus` GPUs of its own."""
+def load_model(source: ModelSource, job: Job) -> Model:
+    """The model on the job's device, or with its layers spread over GPUs of its own."""
     import torch
     from transformer_lens.model_bridge import TransformerBridge
 
@@ -263,7 +159,7 @@ def load_model(source: Source, job: Job, gpus: int = 1) -> Model:
             bridge = TransformerBridge.boot_native(config, device=job.device, dtype=dtype)
         bridge.load_state_dict(load_file(folder / NATIVE_WEIGHTS))
         return Model(bridge.eval(), None)
-    placement = _placement(job, gpus)
+    placement = _placement(job, source.gpus)
     with loading(source):
         bridge = TransformerBridge.boot_transformers(
             source.location,

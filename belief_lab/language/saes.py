@@ -14,8 +14,10 @@ from scipy.sparse import csr_array, vstack
 
 from belief_lab.errors import UserError, require
 from belief_lab.language.models import hub_errors
-from belief_lab.runs.stages import Source
-from belief_lab.runs.store import digest, is_whole, read_json, write_arrays
+from belief_lab.language.sites import Site
+from belief_lab.runs.files import as_arrays
+from belief_lab.runs.stages import Source, Stage
+from belief_lab.runs.store import is_whole, read_json
 
 if TYPE_CHECKING:
     from sae_lens import SAE
@@ -25,6 +27,20 @@ GEMMA_SCOPE_ARRAYS = ("W_enc", "W_dec", "b_enc", "b_dec", "threshold")
 ARCHITECTURES = ("standard", "gated", "topk", "jumprelu")
 """Those whose reconstruction is a sum of decoder rows, on which the whole method rests."""
 ENCODED_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """latents @ decoder + bias is the reconstruction."""
+
+    decoder: np.ndarray
+    bias: np.ndarray
+
+
+class Sae(Stage):
+    """sae-lens's own files, and the decoder."""
+
+    decoder = as_arrays(Decoder)
 
 
 @dataclass(frozen=True)
@@ -53,14 +69,14 @@ class Claims:
             bool(processing.get("center_writing_weights")),
         )
 
-    def check(self, source: Source, site: str, width: int, copy_of: str | None = None) -> None:
+    def check(self, source: Source, site: Site, width: int, copy_of: str | None = None) -> None:
         require(
             self.width == width,
             f"The SAE reads vectors of width {self.width}, and the model's have {width}."
             " Name an SAE made for this model.",
         )
         require(
-            self.site is None or _stream_point(self.site) == _stream_point(site),
+            self.site is None or _depth(self.site) == site.depth,
             f"The SAE was made for {self.site}, and model.site is {site}. Make them agree.",
         )
         require(
@@ -88,13 +104,13 @@ def _short_name(model: str) -> str:
     return {"gpt2-small": "gpt2"}.get(name, name)
 
 
-def _stream_point(site: str) -> int | str:
-    """One number for the names of one place: a block's output is the next block's input."""
-    if found := re.fullmatch(r"blocks\.(\d+)\.hook_(resid_pre|in|resid_post|out)", site):
-        return int(found[1]) + (found[2] in ("resid_post", "out"))
-    if found := re.fullmatch(r"(?:\w+\.)*(?:layers|h)\.(\d+)", site):
-        return int(found[1]) + 1
-    return site
+def _depth(hook: str) -> float | None:
+    """Of a residual hook, under any of the names that SAEs give it."""
+    if found := re.fullmatch(r"blocks\.(\d+)\.hook_(?:resid_(pre|mid|post)|(in|out))", hook):
+        return Site(int(found[1]), found[2] or {"in": "pre", "out": "post"}[found[3]]).depth
+    if found := re.fullmatch(r"(?:\w+\.)*(?:layers|h)\.(\d+)", hook):
+        return Site(int(found[1])).depth
+    return None
 
 
 def _locate(path: str | Path) -> Path:
@@ -115,7 +131,7 @@ def _locate(path: str | Path) -> Path:
 def sae_source(path: str | Path) -> Source:
     found = _locate(path)
     files = [found / CONFIG, found / WEIGHTS] if found.is_dir() else [found]
-    return Source(str(found), digest(*files))
+    return Source.of(found, files)
 
 
 def read_claims(path: str | Path) -> Claims:
@@ -184,8 +200,7 @@ def fetch_sae(release: str, sae_id: str) -> SAE:
         raise UserError(f"sae.release and sae.id name no SAE: {error}") from None
 
 
-def export_sae(sae: SAE, folder: Path) -> None:
-    """Write sae-lens's files, and the decoder for which latents @ decoder + bias is its output."""
+def export_sae(sae: SAE, out: Sae) -> None:
     import torch
 
     require(
@@ -201,9 +216,8 @@ def export_sae(sae: SAE, folder: Path) -> None:
     decoder = sae.W_dec.detach()
     if getattr(sae.cfg, "rescale_acts_by_decoder_norm", False):
         decoder = torch.nn.functional.normalize(decoder, dim=1)
-    sae.save_model(folder)
-    parts = {"decoder": decoder.cpu().numpy(), "bias": sae.b_dec.detach().cpu().numpy()}
-    write_arrays(folder / "decoder.safetensors", parts)
+    sae.save_model(out.path)
+    out.decoder.write(Decoder(decoder.cpu().numpy(), sae.b_dec.detach().cpu().numpy()))
 
 
 def encode(sae: SAE, activations: np.ndarray) -> csr_array:

@@ -12,9 +12,11 @@ from typing import Any, Literal
 import numpy as np
 
 from belief_lab.errors import require
-from belief_lab.language.models import Model, load_model, loading, revision
+from belief_lab.language.models import ModelSource, load_model, loading, revision
+from belief_lab.language.reader import Model
+from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job, Source
-from belief_lab.settings.spectrum import EmbeddingSettings
+from belief_lab.settings.sentences import EmbeddingSettings
 
 OUTPUT = "output"
 """The only site of a sentence model."""
@@ -24,10 +26,9 @@ OUTPUT = "output"
 class Encoder:
     """A model and how it is read. With no sites, it is a sentence-transformers model."""
 
-    source: Source
-    sites: tuple[str, ...] = ()
+    source: ModelSource
+    sites: tuple[Site, ...] = ()
     pooling: Literal["last", "mean"] = "last"
-    gpus: int = 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def load_encoder(
 ) -> Callable[[Sequence[str]], Encoded]:
     """Load the model, and return the function that encodes sentences with it."""
     if encoder.sites:
-        model = load_model(encoder.source, job, encoder.gpus)
+        model = load_model(encoder.source, job)
         encode = partial(_residuals, model, encoder, settings)
     else:
         encode = partial(_embeddings, _sentence_model(encoder.source, settings, job), settings)
@@ -96,8 +97,6 @@ def _residuals(
     model: Model, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
 ) -> Encoded:
     """The tokenizer's own special tokens are added, and no others; there is no chat template."""
-    import torch
-
     require(
         model.tokenizer is not None,
         f"{encoder.source.location} was trained on a known process and cannot read sentences.",
@@ -106,19 +105,16 @@ def _residuals(
     whole = np.array([len(row) for row in tokens])
     require(whole.all(), f"The tokenizer finds no token in {texts[int(whole.argmin())][:60]!r}.")
     lengths = whole.clip(max=min(settings.max_tokens, model.context))
-    vectors = np.empty((len(encoder.sites), len(texts), model.width), np.float32)
-    order = np.argsort(lengths, kind="stable")
-    for start in range(0, len(order), settings.batch_size):
-        rows = order[start : start + settings.batch_size]
-        batch = np.zeros((len(rows), lengths[rows].max()), np.int64)
-        for padded, row in zip(batch, rows, strict=True):
-            padded[: lengths[row]] = tokens[row][: lengths[row]]
-        ends = torch.as_tensor(lengths[rows], device=model.device)
-        padding = torch.arange(batch.shape[1], device=model.device) >= ends[:, None]
-        for stored, stream in zip(vectors, model.read(batch, list(encoder.sites)), strict=True):
-            if encoder.pooling == "last":
-                pooled = stream[torch.arange(len(rows)), ends - 1]
-            else:
-                pooled = stream.masked_fill(padding[:, :, None], 0).sum(1) / ends[:, None]
-            stored[rows] = pooled.cpu().numpy()
-    return Encoded(dict(zip(encoder.sites, vectors, strict=True)), whole > lengths)
+    chunks = np.zeros((len(texts), lengths.max()), np.int64)
+    for padded, row, length in zip(chunks, tokens, lengths, strict=True):
+        padded[:length] = row[:length]
+    place, last = np.arange(lengths.max()), lengths[:, None] - 1
+    pooled = place == last if encoder.pooling == "last" else place <= last
+    owner = np.nonzero(pooled)[0]
+    sums = np.zeros((len(encoder.sites), len(texts), model.width), np.float32)
+    for rows, streams in model.scan(chunks, encoder.sites, pooled, batch_size=settings.batch_size):
+        firsts = np.flatnonzero(np.diff(owner[rows], prepend=-1))
+        for stored, stream in zip(sums, streams, strict=True):
+            stored[owner[rows[firsts]]] = np.add.reduceat(stream.cpu().numpy(), firsts)
+    sums /= pooled.sum(1, keepdims=True)
+    return Encoded(dict(zip(map(str, encoder.sites), sums, strict=True)), whole > lengths)

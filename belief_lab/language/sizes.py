@@ -29,7 +29,7 @@ def read_sizes(name: str | Path) -> Sizes:
     def size(*names: str) -> Any:
         return next((config[n] for n in names if isinstance(config.get(n), int)), None)
 
-    width = size("hidden_size", "n_embd", "d_model", "n_embed")
+    width = size("hidden_size", "n_embd", "d_model", "n_embed", "dim")
     layers = size("num_hidden_layers", "n_layer", "n_layers", "num_layers")
     require(width and layers, f"{file} gives no width or depth; name a causal language model.")
     gated = size("intermediate_size")

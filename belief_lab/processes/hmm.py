@@ -1,22 +1,23 @@
 """Generalised hidden Markov models, and the named ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from belief_lab.errors import UserError, require
+from belief_lab.stats.arrays import Array
 
 
 @dataclass(frozen=True)
 class Hmm:
     """P(k) = η T[k] u, after which η ← η T[k] / P(k)."""
 
-    matrices: np.ndarray
+    matrices: Array
     """T: (tokens, states, states)."""
-    start: np.ndarray
+    start: Array
     """The first η: (states,)."""
-    readout: np.ndarray
+    readout: Array
     """u: (states,). All ones for an ordinary HMM."""
 
     @property
@@ -91,7 +92,7 @@ def markov_chain(states: int, stay: float) -> Hmm:
     return Hmm(matrices, np.full(states, 1 / states), np.ones(states))
 
 
-def from_matrices(matrices: ArrayLike, start: ArrayLike | None = None) -> Hmm:
+def from_matrices(matrices: list[list[list[float]]], start: list[float] | None = None) -> Hmm:
     """An HMM from T[k][i][j] = P(token k and state j | state i); it starts stationary if unset."""
     try:
         table = np.array(matrices, float)
@@ -111,7 +112,7 @@ def from_matrices(matrices: ArrayLike, start: ArrayLike | None = None) -> Hmm:
     n = table.shape[1]
     if start is None:
         balance = np.r_[table.sum(0).T - np.eye(n), np.ones((1, n))]
-        start = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0].clip(0)
+        start = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0].clip(0).tolist()
     first = np.array(start, float)
     require(
         first.shape == (n,) and (first >= 0).all() and abs(first.sum() - 1) < 1e-6,
@@ -122,3 +123,12 @@ def from_matrices(matrices: ArrayLike, start: ArrayLike | None = None) -> Hmm:
 
 def _sticky(size: int, diagonal: float) -> np.ndarray:
     return np.where(np.eye(size, dtype=bool), diagonal, (1 - diagonal) / (size - 1))
+
+
+KINDS: dict[str, Callable[..., Hmm]] = {
+    "mess3": mess3,
+    "bloch": bloch_walk,
+    "markov": markov_chain,
+    "hmm": from_matrices,
+}
+"""What a config can name. A function's signature gives the kind's parameters and their types."""

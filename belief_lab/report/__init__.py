@@ -1,1 +1,1 @@
-"""Figures and the HTML page, made from stored results alone."""
+"""The page, its style, and the figures that studies share."""

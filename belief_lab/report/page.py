@@ -3,17 +3,17 @@
 from typing import Any
 
 import plotly.graph_objects as go
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from belief_lab.report.style import TEMPLATE
 
 
-def render(template: str, **context: Any) -> str:
-    """Fill a template that extends base.html. Every value is escaped."""
+def render(template: str, package: str = "belief_lab.report", /, **context: Any) -> str:
+    """Fill one of a package's templates, which extends base.html. Every value is escaped."""
     environment = Environment(
-        loader=PackageLoader("belief_lab.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("belief_lab.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

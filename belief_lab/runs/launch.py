@@ -2,7 +2,7 @@
 
 Lightning cannot safely run several fits in one DDP process, so each stage gets processes of
 its own, which read their task from a JSON file. Under torchrun or SLURM every rank starts the
-command: rank 0 runs the pipeline and posts tasks, and the others follow.
+command: rank 0 runs the study and posts tasks, and the others follow.
 """
 
 import os
@@ -14,12 +14,12 @@ import threading
 import time
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, get_type_hints
+from typing import Any, Literal, Self, get_type_hints
 
 from pydantic import TypeAdapter
 
 from belief_lab.errors import UserError, require
-from belief_lab.runs.stages import Job, Recipe
+from belief_lab.runs.stages import Job, Recipe, Stage
 from belief_lab.runs.store import read_json, write_json, write_text
 from belief_lab.settings.common import TrainerSettings
 
@@ -49,8 +49,8 @@ def is_follower() -> bool:
     return outer_ranks()[0] > 0
 
 
-def hardware(trainer: TrainerSettings) -> dict[str, Any]:
-    """The accelerator and precision that `auto` stands for here."""
+def hardware(trainer: TrainerSettings, seed: int = 0) -> Job:
+    """A job with the accelerator and precision that `auto` stands for here."""
     wanted, started = trainer.devices * trainer.num_nodes, outer_ranks()[1]
     require(
         started == wanted or (started == 1 and trainer.num_nodes == 1),
@@ -68,11 +68,9 @@ def hardware(trainer: TrainerSettings) -> dict[str, Any]:
             f"trainer.devices is {trainer.devices}, but {gpus} GPU(s) are visible."
             " Lower it, or set --trainer.accelerator cpu.",
         )
-    automatic = "bf16-mixed" if has_bf16 else "32-true"
-    return {
-        "accelerator": "cuda" if gpus else "cpu",
-        "precision": automatic if trainer.precision == "auto" else trainer.precision,
-    }
+    halved = has_bf16 if trainer.precision == "auto" else trainer.precision == "bf16-mixed"
+    precision: Literal["32-true", "bf16-mixed"] = "bf16-mixed" if halved else "32-true"
+    return Job(seed, accelerator="cuda" if gpus else "cpu", precision=precision)
 
 
 def _board(folder: Path) -> Path:
@@ -146,13 +144,13 @@ class Launcher:
             shutil.rmtree(self.board.parent, ignore_errors=True)
 
     def run(
-        self, recipe: Recipe, job: Job, arguments: dict[str, Any], trainer: TrainerSettings
+        self, recipe: Recipe, job: Job, out: Stage, given: dict[str, Any], trainer: TrainerSettings
     ) -> None:
         world_size = trainer.devices * trainer.num_nodes
         if world_size == 1 or recipe.parallel == "no":
-            recipe.build(job, **arguments)
+            recipe.build(job, out, **given)
             return
-        task = self._post(recipe, job, arguments, trainer)
+        task = self._post(recipe, job, given | {"out": out}, trainer)
         own = range(1 if self.outer > 1 else world_size)
         others = [_Pulse(self.board, rank) for rank in range(1, self.outer)]
         _supervise(task, own, world_size, others)

@@ -1,6 +1,5 @@
 """One way to fit every LightningModule: resumable, logged, and on the job's devices."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from belief_lab.runs import console
-from belief_lab.runs.stages import RESUME, Job
-from belief_lab.runs.store import atomic
+from belief_lab.runs.files import is_intact, vouched
+from belief_lab.runs.stages import Job
 
 
 def fit(
@@ -25,7 +24,7 @@ def fit(
     save_every: int = 200,
     full_precision: bool = False,
 ) -> lightning.Trainer:
-    """Train for `steps`, from the last checkpoint if there is one.
+    """Train for `steps`, from the last checkpoint if there is an undamaged one.
 
     A `shard` is one of several independent fits in a stage and stays on this rank's device;
     without one, all ranks train the module together under DDP. `data` must start at
@@ -34,7 +33,7 @@ def fit(
     console.quiet_lightning()
     together = shard is None and job.world_size > 1
     one_device = [job.local_rank] if job.accelerator == "cuda" else 1
-    checkpoint = job.path / RESUME / f"{shard or 'last'}.ckpt"
+    checkpoint = job.scratch and job.scratch / f"{shard or 'last'}.ckpt"
     trainer = lightning.Trainer(
         accelerator=job.accelerator,
         devices=job.world_size // job.num_nodes if together else one_device,
@@ -44,7 +43,7 @@ def fit(
         precision="32-true" if full_precision else job.precision,
         max_steps=steps,
         max_epochs=1,
-        logger=TensorBoardLogger(job.logs, name="", version=shard or ""),
+        logger=TensorBoardLogger(job.logs, name="", version=shard or "") if job.logs else False,
         log_every_n_steps=max(1, min(25, steps // 10)),
         val_check_interval=min(validate_every, steps) if validate_every else None,
         check_val_every_n_epoch=None if validate_every else 1,
@@ -55,9 +54,8 @@ def fit(
         enable_checkpointing=False,
         enable_model_summary=False,
         enable_progress_bar=False,
-        default_root_dir=job.path,
     )
-    resume = checkpoint if zipfile.is_zipfile(checkpoint) else None  # not if cut short
+    resume = checkpoint if checkpoint and is_intact(checkpoint) else None
     try:
         trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
     except SystemExit:  # Lightning turns Ctrl-C into an exit
@@ -66,15 +64,15 @@ def fit(
 
 
 class _Resumable(lightning.Callback):
-    def __init__(self, file: Path, every: int) -> None:
+    def __init__(self, file: Path | None, every: int) -> None:
         self.file, self.every = file, every
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         step = trainer.global_step
-        if step % self.every or step >= trainer.max_steps or trainer.should_stop:
+        if not self.file or step % self.every or step >= trainer.max_steps or trainer.should_stop:
             return
         if trainer.is_global_zero:
-            with atomic(self.file) as scratch:
+            with vouched(self.file) as scratch:
                 trainer.save_checkpoint(scratch, weights_only=False)
         else:
             trainer.save_checkpoint(self.file, weights_only=False)  # joins in; writes nothing

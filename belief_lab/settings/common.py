@@ -1,53 +1,68 @@
-"""Settings that both pipelines share."""
+"""Settings that every study shares."""
 
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import field
+from pathlib import Path
+from typing import Any, Literal, TypeVar, cast, dataclass_transform
 
-from belief_lab.errors import require
+from pydantic import Field, ValidationError
+from pydantic.dataclasses import dataclass
 
+from belief_lab.errors import UserError, require
 
-def at_least(section: str, settings: object, **bounds: float) -> None:
-    """Refuse fields of `settings` that are below their bound, or not finite."""
-    for name, bound in bounds.items():
-        value = getattr(settings, name)
-        require(
-            value is None or bound <= value < math.inf,
-            f"{section}{'.' if section else ''}{name} is {value}; set it to {bound} or more.",
-        )
-
-
-def share(section: str, settings: object, *names: str) -> None:
-    """Refuse fields of `settings` that are not strictly between 0 and 1."""
-    for name in names:
-        value = getattr(settings, name)
-        require(0 < value < 1, f"{section}.{name} is {value}; set it between 0 and 1.")
+UNKEYED = {"keyed": False}
+"""Marks a field that cannot change a result, and so stays out of a stage's key."""
+FIXES = {
+    "ge": "set it to {:,} or more",
+    "gt": "set it above {:,}",
+    "le": "the limit is {:,}",
+    "lt": "set it below {:,}",
+}
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field, Field))
+def section(kind: type[T]) -> type[T]:
+    """A frozen dataclass of settings, whose bounds are checked whenever one is made."""
+    return cast(type[T], dataclass(kind, frozen=True, config={"allow_inf_nan": False}))
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn a refused setting into a message that names it, its value and the fix."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, bound = ".".join(map(str, first["loc"])), first.get("ctx", {})
+        if isinstance(cause := bound.get("error"), UserError):
+            raise cause from None
+        fixes = [fix.format(bound[key]) for key, fix in FIXES.items() if key in bound]
+        raise UserError(f"{name} is {first['input']!r:.80}; {[*fixes, first['msg']][0]}.") from None
+
+
+@section
 class TrainerSettings:
     """Where every stage runs."""
 
     accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
     """`auto` takes a CUDA GPU where there is one."""
-    devices: int = 1
+    devices: int = Field(default=1, ge=1)
     """Processes on each node, one for each GPU."""
-    num_nodes: int = 1
+    num_nodes: int = Field(default=1, ge=1)
     """Nodes, under torchrun or SLURM, on a shared file system."""
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
     """`auto` is bf16 on GPUs that have it, and float32 elsewhere."""
 
-    def __post_init__(self) -> None:
-        at_least("trainer", self, devices=1, num_nodes=1)
 
-
-@dataclass(frozen=True)
+@section
 class Config:
     """What every config holds."""
 
-    pipeline: Literal["geometry", "spectrum"] = "geometry"
+    pipeline: str = "geometry"
     """Which study to run."""
-    seed: int = 0
+    seed: int = Field(default=0, ge=0, le=2**31 - 1)
     """Every random choice derives from it."""
     output_dir: str | None = None
     """The run folder; checkpoints/<config name> if unset."""
@@ -58,6 +73,9 @@ class Config:
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
 
     def __post_init__(self) -> None:
-        require(0 <= self.seed < 2**31, f"seed is {self.seed}; set it from 0 to {2**31 - 1}.")
         for name, values in self.sweep.items():
             require(values, f"sweep.{name} is empty; list the values to try.")
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.output_dir or ".").expanduser()

@@ -1,49 +1,27 @@
-"""Turn a recipe and its overrides into a checked config."""
+"""Turn a file's settings and their overrides into a checked config."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from belief_lab.errors import UserError, require
-from belief_lab.settings.common import Config
-from belief_lab.settings.recipes import locate, parse_yaml, read_recipe, suggest
+from belief_lab.errors import UserError
+from belief_lab.settings.common import Config, explained
+from belief_lab.settings.files import parse_yaml, suggest
 
+C = TypeVar("C", bound=Config)
 set_parsing_settings(docstring_parse_attribute_docstrings=True)
-
-
-def schema(pipeline: object) -> type[Config]:
-    if pipeline == "spectrum":
-        from belief_lab.settings.spectrum import SpectrumConfig
-
-        return SpectrumConfig
-    require(pipeline == "geometry", f"pipeline is {pipeline!r}; set it to geometry or spectrum.")
-    from belief_lab.settings.geometry import GeometryConfig
-
-    return GeometryConfig
 
 
 def settings_parser(kind: type[Config]) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, add_help=False, usage="", allow_abbrev=False)
     parser.add_class_arguments(kind)
     return parser
-
-
-def load_config(name: str | Path, arguments: Sequence[str] = ()) -> Config:
-    """The config that a path or packaged name gives, under `--a.b VALUE` arguments."""
-    path = locate(str(name))
-    recipe = read_recipe(path)
-    config = _build(schema(recipe.get("pipeline", "geometry")), recipe, arguments)
-    require(
-        config.pipeline == recipe.get("pipeline", "geometry"),
-        "pipeline comes from the config file; name a config of the other pipeline.",
-    )
-    return replace(config, output_dir=config.output_dir or str(Path("checkpoints", path.stem)))
 
 
 def as_arguments(overrides: Mapping[str, Any]) -> list[str]:
@@ -55,7 +33,7 @@ def as_arguments(overrides: Mapping[str, Any]) -> list[str]:
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
-    return _build(type(config), as_dict(config), as_arguments(overrides))
+    return build_config(type(config), as_dict(config), as_arguments(overrides))
 
 
 def as_dict(config: Config) -> dict[str, Any]:
@@ -66,9 +44,9 @@ def as_yaml(config: Config) -> str:
     return yaml.safe_dump(as_dict(config), sort_keys=False, allow_unicode=True)
 
 
-def _build(kind: type[Config], recipe: dict[str, Any], arguments: Sequence[str]) -> Config:
+def build_config(kind: type[C], settings: dict[str, Any], arguments: Sequence[str]) -> C:
     known = _names(kind)
-    _check_names(recipe, known)
+    _check_names(settings, known)
     for argument in arguments:
         option, _, value = argument.partition("=")
         if option.startswith("--"):
@@ -77,15 +55,11 @@ def _build(kind: type[Config], recipe: dict[str, Any], arguments: Sequence[str])
             parse_yaml(text, "An option's value")
     try:
         parser = settings_parser(kind)
-        parsed = parser.parse_args(list(arguments), namespace=parser.parse_object(recipe))
-        return TypeAdapter(kind).validate_python(parsed.as_dict())
+        parsed = parser.parse_args(list(arguments), namespace=parser.parse_object(settings))
     except ArgumentError as error:
         raise UserError(_shorten(str(error))) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        if isinstance(cause := first.get("ctx", {}).get("error"), UserError):
-            raise cause from None
-        raise UserError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    with explained():
+        return TypeAdapter(kind).validate_python(parsed.as_dict())
 
 
 def _names(kind: type, prefix: str = "") -> dict[str, bool]:
@@ -99,8 +73,8 @@ def _names(kind: type, prefix: str = "") -> dict[str, bool]:
     return names
 
 
-def _check_names(recipe: dict[str, Any], known: dict[str, bool], prefix: str = "") -> None:
-    for name, value in recipe.items():
+def _check_names(settings: dict[str, Any], known: dict[str, bool], prefix: str = "") -> None:
+    for name, value in settings.items():
         _check_name(f"{prefix}{name}", known, "")
         if known.get(f"{prefix}{name}") and isinstance(value, dict):
             _check_names(value, known, f"{prefix}{name}.")

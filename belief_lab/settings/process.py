@@ -1,56 +1,40 @@
 """Settings for a known process and the toy transformer that learns it."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import field
+from inspect import signature
+from typing import Any, Literal
 
-from belief_lab.errors import require
-from belief_lab.processes import hmm
+from pydantic import Field, ValidationError, validate_call
+
+from belief_lab.errors import UserError, require
+from belief_lab.processes.hmm import KINDS, Hmm
 from belief_lab.processes.product import Process
-from belief_lab.settings.common import at_least
+from belief_lab.settings.common import section
 
 MAX_VOCABULARY = 8192
-KINDS: dict[str, tuple[Callable[..., hmm.Hmm], tuple[str, ...]]] = {
-    "mess3": (hmm.mess3, ("x", "a")),
-    "bloch": (hmm.bloch_walk, ("alpha", "beta")),
-    "markov": (hmm.markov_chain, ("states", "stay")),
-    "hmm": (hmm.from_matrices, ("matrices", "start")),
-}
 
 
-@dataclass(frozen=True)
-class Component:
-    """One independent part of a process."""
-
-    OPTIONAL: ClassVar[set[str]] = {"start"}
-
-    kind: Literal["mess3", "bloch", "markov", "hmm"]
-    x: float | None = None
-    a: float | None = None
-    alpha: float | None = None
-    beta: float | None = None
-    states: int | None = None
-    stay: float | None = None
-    matrices: list[list[list[float]]] | None = None
-    start: list[float] | None = None
-
-    def build(self) -> hmm.Hmm:
-        make, names = KINDS[self.kind]
-        given = {n: value for n, value in vars(self).items() if n != "kind" and value is not None}
-        require(
-            set(names) - self.OPTIONAL <= set(given) <= set(names),
-            f"A {self.kind} component takes {' and '.join(names)};"
-            f" it was given {', '.join(given) or 'nothing'}.",
-        )
-        return make(**given)
+def build_component(component: dict[str, Any]) -> Hmm:
+    given = dict(component)
+    name = given.pop("kind", None)
+    require(str(name) in KINDS, f"A component's kind is {name!r}; name one of {', '.join(KINDS)}.")
+    try:
+        signature(KINDS[name]).bind(**given)
+        return validate_call(KINDS[name])(**given)
+    except TypeError:
+        takes, got = " and ".join(signature(KINDS[name]).parameters), ", ".join(given) or "nothing"
+        raise UserError(f"A {name} component takes {takes}; it was given {got}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"A {name} component's {first['loc'][0]}: {first['msg']}.") from None
 
 
-@dataclass(frozen=True)
+@section
 class ProcessSettings:
     """A known process, on which a toy transformer is trained."""
 
-    components: list[Component] = field(default_factory=list)
+    components: list[dict[str, Any]] = field(default_factory=list)
     """Independent parts, such as {kind: mess3, x: 0.05, a: 0.85}."""
 
     def __post_init__(self) -> None:
@@ -60,54 +44,48 @@ class ProcessSettings:
             f"process.components multiply to {size:,} tokens; the limit is {MAX_VOCABULARY:,}.",
         )
 
+    @property
+    def kinds(self) -> list[dict[str, Any]]:
+        """Less the nulls that format 1 stored for every other kind's parameters."""
+        return [{n: v for n, v in each.items() if v is not None} for each in self.components]
+
     def build(self) -> Process:
         """Components are named by kind and order: mess3_0, mess3_1, bloch_0."""
         seen: Counter[str] = Counter()
         parts = {}
-        for component in self.components:
-            parts[f"{component.kind}_{seen[component.kind]}"] = component.build()
-            seen[component.kind] += 1
+        for component in self.kinds:
+            hmm, name = build_component(component), component["kind"]
+            parts[f"{name}_{seen[name]}"] = hmm
+            seen[name] += 1
         return Process(parts)
 
 
-@dataclass(frozen=True)
+@section
 class TransformerSettings:
     """The toy transformer and its training."""
 
-    layers: int = 3
+    layers: int = Field(default=3, ge=1)
     """Pre-norm blocks."""
-    width: int = 128
+    width: int = Field(default=128, ge=1)
     """Of the residual stream."""
-    heads: int = 4
+    heads: int = Field(default=4, ge=1)
     """They divide the width between them."""
-    mlp_width: int = 512
+    mlp_width: int = Field(default=512, ge=1)
     """Of each ReLU MLP."""
     targets: Literal["exact", "sampled"] = "exact"
     """Train on the exact next-token distribution, or on the sampled token."""
-    steps: int = 2400
+    steps: int = Field(default=2400, ge=1)
     """Training steps."""
-    batch_size: int = 64
+    batch_size: int = Field(default=64, ge=1)
     """Fresh sequences in a step, over all devices."""
-    learning_rate: float = 2e-3
+    learning_rate: float = Field(default=2e-3, ge=1e-9)
     """AdamW's peak."""
-    warmup_steps: int = 200
+    warmup_steps: int = Field(default=200, ge=0)
     """Linear warm-up."""
     decay: bool = True
     """After the warm-up, decay the rate to zero along a cosine."""
 
     def __post_init__(self) -> None:
-        at_least(
-            "transformer",
-            self,
-            layers=1,
-            width=1,
-            heads=1,
-            mlp_width=1,
-            steps=1,
-            batch_size=1,
-            learning_rate=1e-9,
-            warmup_steps=0,
-        )
         require(
             self.width % self.heads == 0,
             f"transformer.width is {self.width}; make it a multiple of its {self.heads} heads.",

@@ -1,17 +1,17 @@
-"""Settings for what the geometry pipeline studies: the model, its data and its SAE."""
+"""Settings for what is studied: the model, its data and its SAE."""
 
-import io
-import re
-from dataclasses import dataclass, fields
-from typing import Literal
+from dataclasses import field, fields
 
-from belief_lab.errors import UserError, require
-from belief_lab.settings.common import at_least
+from pydantic import Field
 
-MAX_TOKENS = 1_000_000_000
+from belief_lab.errors import require
+from belief_lab.language.sites import Site
+from belief_lab.modules.sae_kinds import SAE_KINDS
+from belief_lab.settings.common import section
+from belief_lab.settings.corpus import DataSettings
 
 
-@dataclass(frozen=True)
+@section
 class ModelSettings:
     """The language model, and where it is read."""
 
@@ -19,88 +19,51 @@ class ModelSettings:
     """A hub name or a folder. Unset for a known process, or for data given as arrays."""
     site: str = "blocks.1.hook_resid_post"
     """The TransformerLens hook that is read and steered."""
-    gpus: int = 1
+    gpus: int = Field(default=1, ge=1)
     """GPUs over which each process spreads the model's layers."""
     copy_of: str | None = None
     """The hub model that a folder holds, where a pretrained SAE names one."""
-    stated_width: int | None = None
+    stated_width: int | None = Field(default=None, ge=1)
     """The residual width, for estimates when the model's own config cannot be fetched."""
-    stated_parameters: int | None = None
+    stated_parameters: int | None = Field(default=None, ge=1)
     """The number of weights, for the same estimates."""
 
     def __post_init__(self) -> None:
-        require(
-            re.fullmatch(r"blocks\.(0|[1-9]\d*)\.hook_resid_(pre|mid|post)", self.site),
-            f"model.site is {self.site!r}; name a residual hook, like blocks.6.hook_resid_post.",
-        )
-        at_least("model", self, gpus=1, stated_width=1, stated_parameters=1)
+        Site.parse(self.site, "model.site")
+
+    @property
+    def hook(self) -> Site:
+        return Site.parse(self.site)
 
 
-@dataclass(frozen=True)
-class DataSettings:
-    """The corpus."""
-
-    path: str | None = None
-    """A text, JSONL or Parquet file or a folder of them; for `arrays`, an .npz file."""
-    dataset: str | None = None
-    """A Hugging Face data set, streamed if `path` is unset."""
-    subset: str | None = None
-    """The data set's configuration."""
-    split: str = "train"
-    """The data set's split."""
-    text_field: str = "text"
-    """The field of a record that holds its text."""
-    encoding: str = "utf-8-sig"
-    """Of text and JSONL files; the default is UTF-8, with or without a byte-order mark."""
-    tokens: int = 200_000
-    """How many tokens to read, or to sample."""
-    context: int = 128
-    """Tokens in a chunk, BOS included."""
-    shard_tokens: int = 16_384
-    """Tokens in a stored shard."""
-    dense_tokens: int = 262_144
-    """With a pretrained or frozen SAE, the tokens whose dense activations are kept."""
-
-    def __post_init__(self) -> None:
-        at_least("data", self, tokens=100, context=2, shard_tokens=self.context, dense_tokens=1)
-        require(
-            self.tokens <= MAX_TOKENS,
-            f"data.tokens is {self.tokens:,}; set it to {MAX_TOKENS:,} or less.",
-        )
-        require(self.path != "", "data.path is empty; name a file or a folder.")
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
-            raise UserError(
-                f"data.encoding is {self.encoding!r}; name one like utf-8, utf-16 or cp1252."
-            ) from None
-
-
-@dataclass(frozen=True)
+@section
 class SaeTraining:
     """An SAE that is trained here."""
 
-    architecture: Literal["topk", "l1", "jumprelu"] = "topk"
-    """The kind that is trained."""
+    architecture: str = "topk"
+    """The kind that is trained, such as topk, l1 or jumprelu."""
     width: int = 512
     """Latents."""
-    k: int = 12
+    k: int = Field(default=12, ge=1)
     """Active latents of a TopK SAE, and the number that a JumpReLU SAE aims for."""
-    penalty: float = 1.0
+    penalty: float = Field(default=1.0, ge=0)
     """The weight of an L1 or JumpReLU SAE's sparsity loss."""
-    steps: int = 1500
+    steps: int = Field(default=1500, ge=1)
     """Training steps."""
-    batch_size: int = 512
+    batch_size: int = Field(default=512, ge=2)
     """Rows in a step, over all devices."""
-    learning_rate: float = 4e-3
+    learning_rate: float = Field(default=4e-3, ge=1e-8)
     """Adam's peak rate, on inputs whose entries have unit variance."""
 
     def __post_init__(self) -> None:
-        at_least("sae", self, k=1, width=self.k, penalty=0, steps=1, batch_size=2)
-        at_least("sae", self, learning_rate=1e-8)
+        require(self.width >= self.k, f"sae.width is {self.width}; set it to {self.k} or more.")
+        require(
+            self.architecture in SAE_KINDS,
+            f"sae.architecture is {self.architecture!r}; name one of {', '.join(SAE_KINDS)}.",
+        )
 
 
-@dataclass(frozen=True)
+@section
 class SaeSettings(SaeTraining):
     """The sparse autoencoder. For a pretrained one, `width` and `k` serve only for estimates."""
 
@@ -126,3 +89,12 @@ class SaeSettings(SaeTraining):
     @property
     def training(self) -> SaeTraining:
         return SaeTraining(**{f.name: getattr(self, f.name) for f in fields(SaeTraining)})
+
+
+@section
+class Sources:
+    """The sections of a config that say what is read."""
+
+    model: ModelSettings = field(default_factory=ModelSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    sae: SaeSettings = field(default_factory=SaeSettings)

@@ -1,10 +1,12 @@
-"""An array that a stored result may hold: it is written as lists, and read back as an array."""
+"""Fields of a stored result: arrays, and keys that are left out where they do not apply."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
+T = TypeVar("T")
+Absent = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 Array = Annotated[
     np.ndarray,
     PlainValidator(lambda values: np.asarray(values)),

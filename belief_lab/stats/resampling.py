@@ -1,9 +1,12 @@
 """Resampling by group, and corrections for many tests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
+
+Effect = Callable[[np.ndarray], np.ndarray]
+"""From counts of the groups, (resamples, groups), to effects, (resamples,)."""
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -21,14 +24,33 @@ def bootstrap_counts(n_groups: int, resamples: int, rng: np.random.Generator) ->
     return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
 
 
-def mean_interval(
-    values: np.ndarray, groups: np.ndarray, rng: np.random.Generator, resamples: int = 2000
-) -> tuple[float, float]:
-    """A 95% percentile interval for the mean of (rows,), resampling whole groups."""
-    sums = group_sums(np.c_[values, np.ones(len(values))], groups)
-    totals = bootstrap_counts(len(sums), resamples, rng) @ sums
-    low, high = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    return float(low), float(high)
+def least_share(gains: Sequence[np.ndarray], whole: np.ndarray, groups: np.ndarray) -> Effect:
+    """The smallest of several gains as a share of a whole; each has a value for each row."""
+    sums = group_sums(np.stack([*gains, whole], 1), groups)
+
+    def effect(counts: np.ndarray) -> np.ndarray:
+        totals = counts @ sums
+        return totals[:, :-1].min(1) / totals[:, -1].clip(1e-12)
+
+    return effect
+
+
+def paired_effect(
+    gains: Sequence[np.ndarray],
+    groups: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    whole: np.ndarray | None = None,
+    resamples: int = 2000,
+) -> tuple[float, tuple[float, float]]:
+    """The mean gain over the strongest control, or its share of a whole, and its 95% interval.
+
+    There is a gain of (rows,) for each control. Whole groups are resampled.
+    """
+    effect = least_share(gains, np.ones(len(groups)) if whole is None else whole, groups)
+    n_groups = len(np.unique(groups))
+    low, high = np.quantile(effect(bootstrap_counts(n_groups, resamples, rng)), [0.025, 0.975])
+    return float(effect(np.ones((1, n_groups)))[0]), (float(low), float(high))
 
 
 def monte_carlo_p(as_extreme: np.ndarray) -> float:

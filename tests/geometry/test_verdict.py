@@ -1,6 +1,7 @@
 """Planted families, through the real search and controls, trained as one bank."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def evidence():
 
 def verdict_of(evidence):
     controls = run_controls(evidence, VerdictSettings(resamples=300), 1, np.random.default_rng(0))
-    return decide([controls], 0.05)[0]
+    return SimpleNamespace(**vars(decide([controls], 0.05)[0]), controls=controls)
 
 
 @pytest.mark.parametrize(("family", "k"), MIXTURES.items())

@@ -15,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from belief_lab.errors import UserError
-from belief_lab.geometry.steering_scores import DEGENERATE, UNJUDGED
 from belief_lab.language import chat as chat_module
 from belief_lab.language.chat import Chat, chat_source, quoted
-from belief_lab.language.judges import chat_judge, question, read_verdict
+from belief_lab.language.judges import chat_judge, question, read_answer
 from belief_lab.language.labels import label_vertex
 from belief_lab.settings.steering import JudgeSettings
+from belief_lab.steering.scores import DEGENERATE, UNJUDGED
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -61,7 +61,7 @@ def server(monkeypatch):
 
 def chat_with(job, **settings):
     settings = JudgeSettings(**{"model": "model", "concurrency": 1} | settings)
-    return Chat(settings, chat_source(settings), job.path, job)
+    return Chat(settings, chat_source(settings), job.scratch, job)
 
 
 def test_troubles_are_retried_and_counted_and_replies_are_cached(server, job, monkeypatch):
@@ -73,7 +73,7 @@ def test_troubles_are_retried_and_counted_and_replies_are_cached(server, job, mo
         assert judge({0: ["a"], 4: ["b"]}, ["x", "y", "z"], counts) == [4, UNJUDGED, DEGENERATE]
         assert counts == expected
     assert [seen[:2] for seen in server.seen] == [("/v1/chat/completions", "Bearer sesame")] * 6
-    assert not any("sesame" in file.read_text() for file in job.path.rglob("*.json"))
+    assert not any("sesame" in file.read_text() for file in job.scratch.rglob("*.json"))
 
 
 def test_a_failing_server_stops_the_run_and_earlier_replies_are_kept(server, job):
@@ -126,7 +126,7 @@ def test_text_stays_text_in_a_question(text, marker):
 
 
 @pytest.mark.parametrize(
-    ("reply", "verdict"),
+    ("reply", "answer"),
     [
         ("2", 5),
         ("**Group 1**.", 3),
@@ -135,8 +135,8 @@ def test_text_stays_text_in_a_question(text, marker):
         *((reply, UNJUDGED) for reply in ("", "0", "3", "1 or 2", "Not 1", "not degenerate")),
     ],
 )
-def test_only_a_clear_answer_is_read(reply, verdict):
-    assert read_verdict(reply, [3, 5]) == verdict
+def test_only_a_clear_answer_is_read(reply, answer):
+    assert read_answer(reply, [3, 5]) == answer
 
 
 @pytest.fixture
@@ -172,8 +172,8 @@ def test_a_real_server_and_the_local_model_give_the_same_replies(real_server, jo
     assert replies == local.ask(questions, 8, Counter())
 
     examples, counts = {0: ["rain and wind"], 1: ["cats and dogs"]}, Counter()
-    verdicts = chat_judge(served, 1)(examples, ["a puppy"], counts)
-    assert verdicts == chat_judge(local, 1)(examples, ["a puppy"], Counter())
-    assert counts == Counter(replies=1, unparsable=verdicts.count(UNJUDGED))
+    answers = chat_judge(served, 1)(examples, ["a puppy"], counts)
+    assert answers == chat_judge(local, 1)(examples, ["a puppy"], Counter())
+    assert counts == Counter(replies=1, unparsable=answers.count(UNJUDGED))
     label = label_vertex(served, [[("It began to", " rain"), ("A cold", " wind")]], counts)
     assert label.endswith("(model-labelled)")

@@ -3,8 +3,10 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
-from belief_lab.language.generation import Push, finished, generate, sampler
+from belief_lab.language.generation import finished, generate, sampler
 from belief_lab.language.models import load_model, load_tokenizer, model_source
+from belief_lab.language.sites import Site
+from belief_lab.steering.edits import Edit
 from tests import tiny_models
 from tests.language_runs import blocks_of, reference_model
 
@@ -35,10 +37,10 @@ def test_batched_steering_with_the_cache_equals_a_plain_loop(tmp_path, job, kind
     cases = zip(of, vectors, steps, strict=True)
     expected = torch.stack([one_at_a_time(reference, prompts[i], v, n, 10) for i, v, n in cases])
     assert torch.pdist(expected.flatten(1)).min() > 1
-    push, seen = Push("blocks.1.hook_resid_post", vectors, steps), []
-    generate(model, prompts, 10, of=of, push=push, choose=lambda x: seen.append(x) or x.argmax(1))
+    push, seen = Edit(Site(1), vectors[:, None], np.arange(10) < steps[:, None]), []
+    generate(model, prompts, 10, of=of, edit=push, choose=lambda x: seen.append(x) or x.argmax(1))
     torch.testing.assert_close(torch.stack(seen, 1), expected, atol=1e-3, rtol=0)
-    in_threes = generate(model, prompts, 10, of=of, push=push, batch_size=3)
+    in_threes = generate(model, prompts, 10, of=of, edit=push, batch_size=3)
     np.testing.assert_array_equal(in_threes, expected.argmax(2))
     with pytest.raises(UserError, match=r"steering\.tokens"):
         generate(model, prompts, tiny_models.CONTEXT)

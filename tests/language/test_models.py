@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
-from belief_lab.language.models import FINAL, hub_errors, load_model, model_source
+from belief_lab.language.models import hub_errors, load_model, model_source
+from belief_lab.language.reader import FINAL
 from belief_lab.runs.stages import Job
 from tests import tiny_models
 from tests.language_runs import blocks_of, reference_model
@@ -34,7 +35,7 @@ def test_each_site_equals_a_direct_hook_the_last_block_included(folder, job):
     reference(TOKENS)
     assert len(seen) == 3 * tiny_models.LAYERS
     for (block, place), expected in seen.items():
-        found = model.residuals(TOKENS, f"blocks.{block}.hook_resid_{place}")
+        found = model.read(TOKENS, [f"blocks.{block}.hook_resid_{place}"])[0]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
@@ -44,7 +45,7 @@ def test_each_site_equals_a_direct_hook_the_last_block_included(folder, job):
 )
 def test_gemma_residuals_and_soft_capped_log_probabilities(tmp_path, precision, dtype, tolerance):
     folder = tiny_models.save_gemma2(tmp_path)
-    model = load_model(model_source(folder), Job(tmp_path, tmp_path, 0, precision=precision))
+    model = load_model(model_source(folder), Job(precision=precision))
     reference = reference_model(folder, dtype)
     expected = reference(TOKENS, output_hidden_states=True)
     residuals, hidden = model.read(TOKENS, ["blocks.1.hook_resid_post", FINAL])
@@ -63,7 +64,7 @@ def test_padding_with_bos_changes_nothing(folder, job):
     padded = TOKENS.clone()
     padded[:, 0] = padded[:, 11:] = model.tokenizer.eos_token_id
     alone = reference_model(folder)(padded[:1, :11], output_hidden_states=True).hidden_states[2]
-    found = model.residuals(padded, "blocks.1.hook_resid_post")[:1, :11]
+    found = model.read(padded, ["blocks.1.hook_resid_post"])[0][:1, :11]
     torch.testing.assert_close(found, alone, atol=1e-4, rtol=1e-4)
 
 
@@ -71,15 +72,15 @@ def test_nothing_after_the_site_runs(folder, job):
     model = load_model(model_source(folder), job)
     reached = []
     with model.editing("blocks.1.hook_resid_post", lambda x: reached.append(1) or x):
-        model.residuals(TOKENS, "blocks.0.hook_resid_post")
+        model.read(TOKENS, ["blocks.0.hook_resid_post"])[0]
         assert not reached
-        model.residuals(TOKENS, "blocks.2.hook_resid_post")
+        model.read(TOKENS, ["blocks.2.hook_resid_post"])[0]
     assert reached == [1]
 
 
 def test_a_site_beyond_the_model_is_refused(folder, job):
     with pytest.raises(UserError, match="blocks run from 0 to 2"):
-        load_model(model_source(folder), job).residuals(TOKENS, "blocks.3.hook_resid_post")
+        load_model(model_source(folder), job).read(TOKENS, ["blocks.3.hook_resid_post"])[0]
 
 
 def test_a_native_model_loads_silently(tmp_path, job, capsys):

@@ -7,6 +7,7 @@ import torch
 
 from belief_lab.errors import UserError
 from belief_lab.language import saes
+from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Source
 from belief_lab.runs.store import read_arrays
 from tests.tiny_models import WIDTH, save_gemma_scope
@@ -39,7 +40,7 @@ def sae_lens_sae(architecture="standard", metadata=None, **config):
 )
 def test_latents_times_the_stored_decoder_is_the_saes_own_output(tmp_path, config):
     sae = sae_lens_sae(**config)
-    saes.export_sae(sae, tmp_path)
+    saes.export_sae(sae, saes.Sae(tmp_path))
     x = np.random.default_rng(0).normal(size=(20, WIDTH)).astype(np.float32)
     stored = read_arrays(tmp_path / "decoder.safetensors")
     found = saes.encode(saes.load_sae(tmp_path), x) @ stored["decoder"] + stored["bias"]
@@ -49,7 +50,7 @@ def test_latents_times_the_stored_decoder_is_the_saes_own_output(tmp_path, confi
 @pytest.mark.parametrize("scaling", ["layer_norm", "expected_average_only_in"])
 def test_an_sae_that_rescales_its_inputs_is_refused(tmp_path, scaling):
     with pytest.raises(UserError, match="not a sum of decoder rows"):
-        saes.export_sae(sae_lens_sae(normalize_activations=scaling), tmp_path)
+        saes.export_sae(sae_lens_sae(normalize_activations=scaling), saes.Sae(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -67,18 +68,18 @@ def test_an_sae_that_rescales_its_inputs_is_refused(tmp_path, scaling):
 def test_an_sae_made_for_something_else_is_refused(tmp_path, metadata, width, message):
     sae_lens_sae(metadata=metadata).save_model(tmp_path)
     with pytest.raises(UserError, match=message):
-        saes.read_claims(tmp_path).check(GPT2, SITE, width)
+        saes.read_claims(tmp_path).check(GPT2, Site(6), width)
 
 
 @pytest.mark.parametrize("site", [SITE, "blocks.7.hook_resid_pre", "transformer.h.6"])
 def test_other_names_of_the_same_site_and_model_are_accepted(tmp_path, site):
     sae_lens_sae(metadata={"hook_name": site}).save_model(tmp_path)
     claims = saes.read_claims(tmp_path)
-    claims.check(GPT2, SITE, WIDTH)
+    claims.check(GPT2, Site(6), WIDTH)
     folder = Source(str(tmp_path), "content")
-    claims.check(folder, SITE, WIDTH, copy_of="openai-community/gpt2")
+    claims.check(folder, Site(6), WIDTH, copy_of="openai-community/gpt2")
     with pytest.raises(UserError, match=r"model\.copy_of"):
-        claims.check(folder, SITE, WIDTH)
+        claims.check(folder, Site(6), WIDTH)
 
 
 def test_a_config_from_before_sae_lens_6_is_checked_too(tmp_path):
@@ -86,7 +87,7 @@ def test_a_config_from_before_sae_lens_6_is_checked_too(tmp_path):
     old = {"d_in": WIDTH, "d_sae": 48, "hook_point": "blocks.2.hook_resid_pre"}
     (tmp_path / "cfg.json").write_text(json.dumps(old))
     with pytest.raises(UserError, match=r"blocks\.2"):
-        saes.read_claims(tmp_path).check(GPT2, SITE, WIDTH)
+        saes.read_claims(tmp_path).check(GPT2, Site(6), WIDTH)
 
 
 def test_a_gemma_scope_file_is_known_by_its_folders(tmp_path):

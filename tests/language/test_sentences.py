@@ -10,7 +10,7 @@ from belief_lab.errors import UserError
 from belief_lab.fit import main
 from belief_lab.language.models import UnreachableError, model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
-from belief_lab.settings.spectrum import EmbeddingSettings
+from belief_lab.settings.sentences import EmbeddingSettings
 from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
 

@@ -6,8 +6,8 @@ import torch
 
 from belief_lab.geometry.archetypes import Network
 from belief_lab.modules.aanet_bank import AanetBank, stack_padded
-from belief_lab.pipelines.geometry.bank import Cloud, train_bank
 from belief_lab.settings.analysis import AanetSettings
+from belief_lab.steps.banks import Cloud, train_bank
 from benchmarks import planted_simplices
 from benchmarks.aanet_bank import PlainAanet
 
@@ -43,12 +43,18 @@ def test_the_padded_loss_equals_a_plain_full_width_networks():
         assert loss == pytest.approx(plain(torch.tensor(clouds[n] @ basis).float()).item(), 1e-4)
 
 
-def test_a_bank_resumed_from_its_checkpoint_equals_an_unbroken_one(job):
+def test_a_bank_resumes_from_its_checkpoint_unless_that_is_damaged(job, monkeypatch):
     given = [cloud("small", 100, 3, [3])], 1, replace(SETTINGS, steps=560, patience=99), "bank"
+    steps, step = [], AanetBank.training_step
+    monkeypatch.setattr(AanetBank, "training_step", lambda s, b: steps.append(1) or step(s, b))
     unbroken = train_bank(job, *given)["small", 3][0]
-    assert list(job.path.glob("resume/bank.ckpt"))
-    resumed = train_bank(job, *given)["small", 3][0]
-    np.testing.assert_array_equal(resumed.network.vertices(), unbroken.network.vertices())
+    for expected in (60, 560):
+        steps.clear()
+        again = train_bank(job, *given)["small", 3][0]
+        assert len(steps) == expected
+        np.testing.assert_array_equal(again.network.vertices(), unbroken.network.vertices())
+        data = (job.scratch / "bank.ckpt").read_bytes()
+        (job.scratch / "bank.ckpt").write_bytes(data[:9000] + bytes(4096) + data[13_096:])
 
 
 @pytest.mark.parametrize(("k", "curved"), [(2, False), (4, True)])

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
 from belief_lab.modules.mlp_probes import MlpProbeBank
-from belief_lab.pipelines.spectrum.mlps import train_bank
 from belief_lab.probing.ablation import fit_leace
 from belief_lab.probing.holdouts import Labels
 from belief_lab.probing.linear import score_regression
 from belief_lab.runs.training import fit
-from belief_lab.settings.spectrum import MlpSettings
+from belief_lab.studies.spectrum.mlps import train_bank
+from belief_lab.studies.spectrum.settings import MlpSettings
 from benchmarks.mlp_probes import banks, figures, plain_loop
 from benchmarks.rated_vectors import planted
 
@@ -53,7 +53,7 @@ def test_a_resumed_bank_equals_an_unbroken_one(job, save_every):
     whole, resumed = bank_of(tasks), bank_of(tasks)
     fit(job, whole, ProbeRows(tasks, 2), steps=400, shard="whole")
     fit(job, bank_of(tasks), ProbeRows(tasks, 2), steps=14, shard="cut", save_every=save_every)
-    assert (job.path / "resume" / "cut.ckpt").exists()
+    assert (job.scratch / "cut.ckpt").exists()
     fit(job, resumed, ProbeRows(tasks, 2), steps=400, shard="cut")
     np.testing.assert_array_equal(whole.test_predictions(), resumed.test_predictions())
 

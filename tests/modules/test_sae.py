@@ -9,13 +9,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from belief_lab.datamodules import activations
 from belief_lab.datamodules.activations import ActivationData
-from belief_lab.datamodules.rows import RowIndex, Rows, shard_file
-from belief_lab.language.saes import export_sae, load_sae
+from belief_lab.datamodules.rows import Activations, RowIndex, Rows
+from belief_lab.language.saes import Sae, export_sae, load_sae
 from belief_lab.modules import sae as sae_module
 from belief_lab.modules.sae import SaeModule
 from belief_lab.modules.sparse_topk import SparseTopK
-from belief_lab.runs.stages import Job, Stage
-from belief_lab.runs.store import write_arrays
+from belief_lab.runs.stages import Job
 from belief_lab.runs.training import fit
 from belief_lab.stats.splits import Split
 
@@ -25,14 +24,14 @@ WIDTH, ATOMS = 24, 30
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     """Four shards of sparse sums of known directions, far from the origin and of no unit scale."""
-    rng, stage = np.random.default_rng(0), Stage("rows", "key", tmp_path_factory.mktemp("rows"))
+    rng, stage = np.random.default_rng(0), Activations(tmp_path_factory.mktemp("rows"))
     atoms = rng.normal(size=(ATOMS, WIDTH))
     for shard in range(4):
         codes = rng.uniform(1, 2, (1500, ATOMS)) * (rng.random((1500, ATOMS)) < 0.07)
         dense = (7 * codes @ atoms + 50).astype(np.float32)
         index = dict.fromkeys(RowIndex.__annotations__, np.arange(1500) % 3)
-        write_arrays(shard_file(stage.path, "rows", shard), index)
-        write_arrays(shard_file(stage.path, "dense", shard), {"activations": dense})
+        stage.index(shard).write(RowIndex(**index))
+        stage.dense(shard).write(dense)
     return Rows(stage, stage), atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
@@ -68,8 +67,8 @@ def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, j
     module, data = start(rows, architecture, 500)
     before = (torch.nn.functional.normalize(module.sae.W_dec.detach()).numpy() @ atoms.T).max(0)
     fit(job, module, data, steps=500, validate_every=250)
-    export_sae(module.for_raw_inputs(torch.from_numpy(data.mean), data.scale, {}), job.path)
-    sae, x = load_sae(job.path), torch.from_numpy(rows.dense(0))
+    export_sae(module.for_raw_inputs(torch.from_numpy(data.mean), data.scale, {}), Sae(job.scratch))
+    sae, x = load_sae(job.scratch), torch.from_numpy(rows.dense(0))
     decoder = sae.W_dec.detach().numpy()
     np.testing.assert_allclose(np.linalg.norm(decoder, axis=1), 1, atol=1e-5)
     assert np.median((decoder @ atoms.T).max(0)) > 0.95 > np.median(before)
@@ -89,7 +88,7 @@ def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, j
 def test_a_checkpoint_resumes_to_the_same_weights(planted, tmp_path, monkeypatch, architecture):
     monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
     monkeypatch.setattr(sae_module, "DEAD_AFTER_ROWS", 256)
-    job, settings = Job(tmp_path, tmp_path / "logs", 0), {"save_every": 22, "validate_every": 10}
+    job, settings = Job(0, tmp_path, tmp_path / "logs"), {"save_every": 22, "validate_every": 10}
     whole, data = start(planted[0], architecture, 40)
     fit(job, whole, data, steps=40, **settings)
     shutil.rmtree(job.logs)

@@ -10,7 +10,7 @@ from belief_lab.errors import UserError
 from belief_lab.geometry.simplex import belief_plane
 from belief_lab.processes.hmm import bloch_walk, from_matrices, markov_chain, mess3
 from belief_lab.processes.product import Process
-from belief_lab.settings.parse import load_config
+from belief_lab.studies import load_config
 
 seeds = st.integers(0, 2**32 - 1)
 

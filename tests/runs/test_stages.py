@@ -1,22 +1,27 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from belief_lab.runs.stages import Source, Stage, stage
-from belief_lab.runs.store import write_json
-from belief_lab.settings.spectrum import SplitSettings
+from belief_lab.language.models import ModelSource
+from belief_lab.runs import code
+from belief_lab.runs.files import as_json
+from belief_lab.runs.stages import Job, Source, Stage
+from belief_lab.settings.steering import JudgeSettings
+from belief_lab.steps.activations import encode_rows, extract
+from belief_lab.studies.geometry.assessment import assess
 
-RECIPE = stage("example", version=1)(print)
 GIVEN = {
-    "settings": SplitSettings(),
+    "settings": JudgeSettings(),
     "file": Source("here", "content"),
-    "earlier": Stage("earlier", "key", Path("here")),
+    "model": ModelSource("here", "content"),
+    "earlier": Stage(Path("here"), "content"),
 }
 
 
-def key(recipe=RECIPE, seed=0, precision="32-true", **changes):
-    return recipe.key(seed, precision, GIVEN | changes)
+def key(recipe=extract, seed=0, precision="32-true", **changes):
+    return recipe.key(Job(seed, precision=precision), GIVEN | changes)
 
 
 @pytest.mark.parametrize(
@@ -24,25 +29,55 @@ def key(recipe=RECIPE, seed=0, precision="32-true", **changes):
     [
         {"seed": 1},
         {"precision": "bf16-mixed"},
-        {"recipe": replace(RECIPE, version=2)},
-        {"settings": SplitSettings(count=3)},
+        {"recipe": replace(extract, build=encode_rows.build)},
+        {"settings": JudgeSettings(examples=3)},
         {"file": Source("here", "edited")},
-        {"earlier": Stage("earlier", "other", Path("here"))},
+        {"earlier": Stage(Path("here"), "other")},
     ],
 )
 def test_a_key_covers_what_changes_a_result(change):
     assert key(**change) != key()
 
 
-def test_a_key_ignores_places_and_an_unused_seed():
-    assert key(file=Source("moved", "content"), earlier=Stage("earlier", "key", Path())) == key()
-    unseeded = replace(RECIPE, seeded=False)
-    assert key(unseeded, seed=1) == key(unseeded)
+def test_a_key_ignores_what_cannot_change_a_result():
+    assert key(file=Source("moved", "content"), earlier=Stage(Path(), "content")) == key()
+    assert key(settings=JudgeSettings(timeout=1), model=ModelSource("", "content", gpus=2)) == key()
 
 
-def test_ranks_divide_what_is_not_yet_done(job):
-    write_json(job.path / "2.json", "done")
+@pytest.mark.parametrize(
+    ("file", "old", "new", "matters"),
+    [
+        ("geometry/controls.py", "SHUFFLES = 4", "SHUFFLES = 5", True),
+        (
+            "geometry/controls.py",
+            "CONTROLS = {",
+            "CONTROLS = {'new': Control(joint, '', ''),",
+            True,
+        ),
+        ("stats/ridge.py", "RANK_TOLERANCE = 1e-10", "RANK_TOLERANCE = 1e-9", True),
+        ("geometry/hulls.py", "COVERAGE = 0.95", "COVERAGE = 0.9", True),
+        ("geometry/controls.py", "each target's best single", "the best", False),
+        ("geometry/elbows.py", "LEAST_FALL = 0.2", "LEAST_FALL = 0.3", False),
+    ],
+)
+def test_a_key_follows_the_code_that_a_stage_reaches(
+    tmp_path, monkeypatch, file, old, new, matters
+):
+    before, home = code.code_fingerprint(assess.build), "studies/geometry/assessment.py"
+    copy = shutil.copytree(code.PACKAGE, tmp_path / "belief_lab")
+    text = (copy / file).read_text("utf-8")
+    assert old in text
+    (copy / file).write_text(text.replace(old, new), "utf-8")
+    monkeypatch.setattr(code, "PACKAGE", copy)
+    monkeypatch.setattr(code.inspect, "getfile", lambda _: copy / home)
+    assert (code.code_fingerprint.__wrapped__(assess.build) != before) == matters
+
+
+def test_ranks_divide_what_is_not_yet_done_or_is_damaged(job, tmp_path):
+    files = [as_json(int).at(tmp_path, str(n)) for n in range(5)]
+    files[2].write(2)
+    files[4].write(4)
+    files[4].path.write_text("5")
     ranks = [replace(job, rank=rank, world_size=2) for rank in range(2)]
-    shares = [rank.to_do(range(5), lambda n: job.path / f"{n}.json") for rank in ranks]
-    assert shares == [[0, 4], [1, 3]]
+    assert [rank.to_do(range(5), files.__getitem__) for rank in ranks] == [[0, 4], [1, 3]]
     assert ranks[0].rng("a").random() == ranks[1].rng("a").random() != job.rng("b").random()

@@ -1,7 +1,8 @@
 import pytest
 
 from belief_lab.errors import UserError
-from belief_lab.settings.parse import load_config, override
+from belief_lab.settings.parse import override
+from belief_lab.studies import load_config
 
 
 def test_overrides_reach_sections_and_named_entries_and_leave_the_rest():

@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 
 from belief_lab.stats.regression import held_out_r2, lookup
-from belief_lab.stats.resampling import correct, mean_interval
+from belief_lab.stats.resampling import correct, paired_effect
 from belief_lab.stats.splits import assign_splits
 
 
@@ -28,7 +28,7 @@ def test_a_lookup_never_sees_a_test_rows_value():
 def test_intervals_cover_the_mean_when_rows_of_a_group_are_alike():
     rng, groups, covered = np.random.default_rng(0), np.arange(600) // 10, 0
     for _ in range(1000):
-        low, high = mean_interval(rng.normal(size=60)[groups], groups, rng, 300)
+        _, (low, high) = paired_effect([rng.normal(size=60)[groups]], groups, rng, resamples=300)
         covered += low < 0 < high
     assert 910 <= covered <= 980
 

@@ -1,0 +1,179 @@
+"""Read and edit a loaded model's residual stream, going no further than is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from belief_lab.errors import require
+from belief_lab.language.sites import Site
+from belief_lab.steering.edits import Edit
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FINAL = "unembed.hook_in"
+"""The hook after the final norm."""
+Hooks = Sequence[Site | str]
+VOCABULARY_BLOCK = 16_384
+BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+
+
+class _Reached(Exception):
+    """Ends a forward pass at the last hook that is wanted."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A causal language model with unprocessed weights.
+
+    Tokens are (batch, position), padded on the right with any valid token: no real position
+    attends to the padding. Activations come back in float32 on the model's device.
+    """
+
+    bridge: Any
+    tokenizer: Any
+
+    @property
+    def width(self) -> int:
+        return int(self.bridge.cfg.d_model)
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self.bridge.unembed.W_U.shape[1])
+
+    @property
+    def layers(self) -> int:
+        return int(self.bridge.cfg.n_layers)
+
+    @property
+    def context(self) -> int:
+        return int(self.bridge.cfg.n_ctx)
+
+    @property
+    def device(self) -> str:
+        return str(self.bridge.cfg.device or "cpu")
+
+    def scan(
+        self,
+        chunks: np.ndarray,
+        sites: Hooks,
+        positions: np.ndarray,
+        *,
+        edit: Edit | None = None,
+        batch_size: int | None = None,
+    ) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
+        """Read chunks of tokens, each as far as the last of the positions that a mask marks.
+
+        Rows are the marked positions, in the order of `np.nonzero`. Each batch gives its rows'
+        numbers and their activations (rows, width) at each site. A batch has `batch_size` chunks,
+        or as many as suit the device.
+        """
+        rows = positions.cumsum().reshape(positions.shape) - 1
+        lengths = (positions * np.arange(1, positions.shape[1] + 1)).max(1, initial=0)
+        for batch in _batches(lengths, batch_size, BATCH_TOKENS[self.device.partition(":")[0]]):
+            span = slice(lengths[batch].max())
+            with self.adding(edit and edit[batch], span):
+                streams = self.read(chunks[batch, span], sites)
+            chunk, position = np.nonzero(positions[batch])
+            yield rows[batch[chunk], position], [stream[chunk, position] for stream in streams]
+
+    def gather(
+        self, chunks: np.ndarray, sites: Hooks, positions: np.ndarray, edit: Edit | None = None
+    ) -> list[np.ndarray]:
+        """All rows of a `scan` at once: (rows, width) for each site."""
+        found: list[np.ndarray] = []
+        for rows, streams in self.scan(chunks, sites, positions, edit=edit):
+            found = found or [np.empty((positions.sum(), s.shape[1]), np.float32) for s in streams]
+            for into, stream in zip(found, streams, strict=True):
+                into[rows] = stream.cpu().numpy()
+        return found
+
+    def read(self, tokens: Tensor | np.ndarray, hooks: Hooks, **inputs: Any) -> list[Tensor]:
+        """Activations at each hook, from one pass that stops once it has them all."""
+        import torch
+
+        found: dict[str, Tensor] = {}
+        sites = [str(hook) for hook in hooks]
+
+        def keeper(site: str) -> Callable[..., None]:
+            def keep(activations: Tensor, hook: Any) -> None:
+                found[site] = activations.to(self.device, torch.float32, copy=True)
+                if len(found) == len(set(sites)):
+                    raise _Reached
+
+            return keep
+
+        tokens = torch.as_tensor(tokens).to(self.device, torch.long)
+        require(
+            tokens.shape[1] <= self.context,
+            f"The model reads {self.context} tokens at most, not {tokens.shape[1]}; use fewer.",
+        )
+        inputs = inputs or {"use_cache": False}
+        with torch.no_grad(), suppress(_Reached), self._hooked({s: keeper(s) for s in sites}):
+            self.bridge(tokens, return_type=None, **inputs)
+        missing = [site for site in sites if site not in found]
+        require(not missing, f"This model never reaches {', '.join(missing)}; name another site.")
+        return [found[site] for site in sites]
+
+    @contextmanager
+    def editing(self, site: Site | str, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Within this, every pass goes on from `edit(activations)`, which sees float32."""
+
+        def swap(activations: Tensor, hook: Any) -> Tensor:
+            return edit(activations.float().to(self.device)).to(activations)
+
+        with self._hooked({str(site): swap}):
+            yield
+
+    def adding(self, edit: Edit | None, positions: slice) -> AbstractContextManager[None]:
+        """Within this, a pass over those of the edit's positions is edited."""
+        import torch
+
+        if edit is None:
+            return nullcontext()
+        shifts = torch.from_numpy(edit.shifts(positions))
+        return self.editing(edit.site, lambda stream: stream + shifts.to(stream))
+
+    def logits(
+        self, hidden: Tensor | np.ndarray, columns: Tensor | np.ndarray | None = None
+    ) -> Tensor:
+        """Soft-capped float32 logits of (rows, width): (rows, vocabulary) or (rows, columns)."""
+        import torch
+
+        weight = self.bridge.unembed.W_U.T.detach()
+        bias = self.bridge.unembed.b_U.detach()
+        if columns is not None:
+            columns = torch.as_tensor(columns).to(weight.device, torch.long)
+            weight, bias = weight[columns], bias[columns]
+        hidden = torch.as_tensor(hidden).to(weight.device, torch.float32)
+        block = len(weight) if weight.dtype == torch.float32 else VOCABULARY_BLOCK
+        parts = [
+            torch.nn.functional.linear(hidden, w.float(), b.float())
+            for w, b in zip(weight.split(block), bias.split(block), strict=True)
+        ]
+        logits = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+        return self.bridge.adapter.apply_output_logits_transform(logits).to(self.device)
+
+    @contextmanager
+    def _hooked(self, hooks: dict[str, Callable[..., Any]]) -> Iterator[None]:
+        for site in hooks:
+            require(
+                self.bridge.get_hook_point(site) is not None,
+                f"The model has no hook {site}; its blocks run from 0 to {self.layers - 1}.",
+            )
+        with self.bridge.hooks(fwd_hooks=list(hooks.items())):
+            yield
+
+
+def _batches(lengths: np.ndarray, size: int | None, tokens: int) -> Iterator[np.ndarray]:
+    """The chunks that are not empty, with those of like length together."""
+    order = np.argsort(lengths if size else -lengths, kind="stable")
+    waiting = order[lengths[order] > 0]
+    while len(waiting):
+        batch, waiting = np.split(waiting, [size or max(1, tokens // lengths[waiting[0]])])
+        yield batch

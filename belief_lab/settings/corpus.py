@@ -1,0 +1,46 @@
+"""Settings for a corpus."""
+
+import io
+
+from pydantic import Field
+
+from belief_lab.errors import UserError, require
+from belief_lab.settings.common import section
+
+MAX_TOKENS = 1_000_000_000
+
+
+@section
+class DataSettings:
+    """The corpus."""
+
+    path: str | None = None
+    """A text, JSONL or Parquet file or a folder of them; for `arrays`, an .npz file."""
+    dataset: str | None = None
+    """A Hugging Face data set, streamed if `path` is unset."""
+    subset: str | None = None
+    """The data set's configuration."""
+    split: str = "train"
+    """The data set's split."""
+    text_field: str = "text"
+    """The field of a record that holds its text."""
+    encoding: str = "utf-8-sig"
+    """Of text and JSONL files; the default is UTF-8, with or without a byte-order mark."""
+    tokens: int = Field(default=200_000, ge=100, le=MAX_TOKENS)
+    """How many tokens to read, or to sample."""
+    context: int = Field(default=128, ge=2)
+    """Tokens in a chunk, BOS included."""
+    shard_tokens: int = 16_384
+    """Tokens in a stored shard."""
+    dense_tokens: int = Field(default=262_144, ge=1)
+    """With a pretrained or frozen SAE, the tokens whose dense activations are kept."""
+
+    def __post_init__(self) -> None:
+        require(self.shard_tokens >= self.context, "Raise data.shard_tokens to data.context.")
+        require(self.path != "", "data.path is empty; name a file or a folder.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise UserError(
+                f"data.encoding is {self.encoding!r}; name one like utf-8, utf-16 or cp1252."
+            ) from None

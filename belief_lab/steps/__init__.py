@@ -1,0 +1,1 @@
+"""Cached stages that any study may use. Each returns a typed handle that owns its files."""

@@ -1,0 +1,94 @@
+"""Run the model over the chunks once, as far as the site, and store the rows."""
+
+import numpy as np
+
+from belief_lab.datamodules.rows import Activations, Chunks, RowIndex, Rows, Tokens
+from belief_lab.errors import require
+from belief_lab.language.models import ModelSource, load_model
+from belief_lab.language.reader import Model
+from belief_lab.language.saes import Sae, encode, load_sae
+from belief_lab.language.sites import Site
+from belief_lab.runs import console
+from belief_lab.runs.files import File
+from belief_lab.runs.stages import Job, stage
+from belief_lab.stats.splits import Split
+
+HUGE_NORM = 10
+"""A row of text this many times longer than its shard's median is an attention sink."""
+
+
+@stage("activations", parallel="shards", seeded=False, runs_model=True)
+def extract(
+    job: Job,
+    out: Activations,
+    *,
+    source: ModelSource,
+    tokens: Tokens,
+    site: Site,
+    sae: Sae | None = None,
+    dense_tokens: int | None = None,
+) -> None:
+    """Given an SAE, write the latents too, and dense rows only for the first `dense_tokens`."""
+    dense = len(tokens.shards) if dense_tokens is None else _first_shards(tokens, dense_tokens)
+
+    def files(shard: int) -> list[File]:
+        return [
+            out.index(shard),
+            *[out.dense(shard)] * (shard < dense),
+            *[out.latents(shard)] * bool(sae),
+        ]
+
+    if not (shards := job.to_do(tokens.shards, files)):
+        return
+    encoder, has_bos = sae and load_sae(sae.path, job.device), bool(tokens.summary.read().bos)
+    model = load_model(source, job)
+    for shard in console.track(shards, "reading the model"):
+        activations, index = read_shard(model, tokens.chunks(shard).read(), site, shard, has_bos)
+        if encoder is not None:
+            out.latents(shard).write(encode(encoder, activations))
+        if shard < dense:
+            out.dense(shard).write(activations)
+        out.index(shard).write(index)
+
+
+@stage("latents", parallel="shards", seeded=False)
+def encode_rows(job: Job, out: Activations, *, rows: Rows, sae: Sae) -> None:
+    encoder = load_sae(sae.path, job.device)
+    for shard in console.track(job.to_do(rows.shards, out.latents), "encoding"):
+        out.latents(shard).write(encode(encoder, rows.dense(shard)))
+
+
+def read_shard(
+    model: Model, chunks: Chunks, site: Site, shard: int, has_bos: bool
+) -> tuple[np.ndarray, RowIndex]:
+    """A shard's rows, (rows, width), and their index. BOS and attention sinks are left out."""
+    [activations] = model.gather(chunks.tokens, [site], chunks.real)
+    chunk, position = np.nonzero(chunks.real)
+    norms = np.sqrt(np.einsum("ij,ij->i", activations, activations))
+    broken = ~np.isfinite(norms)
+    require(
+        not broken.any(),
+        f"The model gave NaN or overflowed on document {chunks.document[chunk[broken.argmax()]]}"
+        f" at position {position[broken.argmax()]}; nothing of that shard was stored. Check its"
+        " weights, or try --trainer.precision 32-true.",
+    )
+    kept = np.ones(len(norms), bool)
+    if has_bos:
+        kept = (position > 0) & (norms <= HUGE_NORM * np.median(norms[position > 0]))
+    chunk, position, tokens = chunk[kept], position[kept], chunks.tokens
+    previous = np.where(position > 0, tokens[chunk, position - 1], -1)
+    columns = [chunk, position, tokens[chunk, position], previous, chunks.document[chunk]]
+    table = np.array([np.full(len(chunk), shard), *columns, chunks.split[chunk]], np.int32)
+    return activations[kept], RowIndex(*table)
+
+
+def _first_shards(tokens: Tokens, wanted: int) -> int:
+    """How many shards it takes to hold so many tokens, and some of every split."""
+    splits = set()
+    for shard in tokens.shards:
+        chunks = tokens.chunks(shard).read()
+        wanted -= int(chunks.length.sum())
+        splits.update(chunks.split.tolist())
+        if wanted <= 0 and len(splits) == len(Split):
+            return shard + 1
+    return len(tokens.shards)

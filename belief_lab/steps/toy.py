@@ -1,0 +1,119 @@
+"""Sample a known process, and train a toy transformer on it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
+from belief_lab.language.models import NATIVE_CONFIG, NATIVE_WEIGHTS, ModelSource
+from belief_lab.processes.product import Process
+from belief_lab.runs.files import as_json
+from belief_lab.runs.stages import Job, Stage, derive_seed, stage
+from belief_lab.runs.store import write_arrays, write_json
+from belief_lab.settings.process import TransformerSettings
+from belief_lab.stats.splits import assign_splits
+from belief_lab.steps.corpus import Chunking
+
+SCORED_BATCHES, SCORED_SEQUENCES = 32, 512
+
+
+@dataclass(frozen=True)
+class ToyScores:
+    """Expected values under the exact next-token distribution, beside the best possible."""
+
+    top1: float
+    top5: float
+    optimal_top1: float
+    optimal_top5: float
+    loss: float
+    optimal_loss: float
+    kl_to_optimal: float
+
+
+class Toy(Stage):
+    @property
+    def model(self) -> ModelSource:
+        return ModelSource(str(self.path), self.fingerprint)
+
+    scores = as_json(ToyScores)
+
+    def export(self, bridge: Any, architecture: dict[str, Any]) -> None:
+        weights = {name: value.cpu().numpy() for name, value in bridge.state_dict().items()}
+        write_arrays(self.path / NATIVE_WEIGHTS, weights)
+        write_json(self.path / NATIVE_CONFIG, architecture)
+
+
+@stage("transformer", parallel="ddp", runs_model=True)
+def train_transformer(
+    job: Job, out: Toy, *, process: Process, settings: TransformerSettings, context: int
+) -> None:
+    import torch
+
+    from belief_lab.datamodules.process import ProcessData
+    from belief_lab.modules.toy_transformer import ToyTransformer, prediction_scores
+    from belief_lab.runs.training import fit
+
+    architecture = _architecture(job, settings, process.vocabulary, context)
+    module = ToyTransformer(
+        architecture,
+        {name: hmm.is_simplex for name, hmm in process.components.items()},
+        settings.targets == "exact",
+        settings.learning_rate,
+        settings.warmup_steps,
+        settings.decay,
+    )
+    data = ProcessData(process, context, settings.batch_size, job.seed)
+    fit(job, module, data, steps=settings.steps, validate_every=max(50, settings.steps // 6))
+    if job.rank:
+        return
+    bridge = module.to(job.device).eval().bridge
+    scores = []
+    with torch.no_grad():
+        for number in range(SCORED_BATCHES):
+            batch = data.held_out(SCORED_SEQUENCES, "score", number)
+            logits = bridge(batch["tokens"].to(job.device)).cpu()
+            scores.append(prediction_scores(logits, batch["exact"]))
+    out.scores.write(ToyScores(**{n: float(np.mean([s[n] for s in scores])) for n in scores[0]}))
+    out.export(bridge, architecture)
+
+
+@stage("untrained_transformer")
+def initialise_transformer(
+    job: Job, out: Toy, *, process: Process, settings: TransformerSettings, context: int
+) -> None:
+    """The same network before its first step: a baseline for recovery."""
+    from belief_lab.modules.toy_transformer import build_bridge
+
+    architecture = _architecture(job, settings, process.vocabulary, context)
+    out.export(build_bridge(architecture), architecture)
+
+
+@stage("sequences")
+def sample_sequences(job: Job, out: Tokens, *, process: Process, chunking: Chunking) -> None:
+    """Each sequence is a document, and one chunk."""
+    context = chunking.context
+    total, per_shard = chunking.tokens // context, chunking.shard_tokens // context
+    for shard, first in enumerate(range(0, total, per_shard)):
+        documents = np.arange(first, min(first + per_shard, total))
+        sample = process.sample(len(documents), context, job.rng("sequences", shard))
+        lengths, splits = np.full(len(sample), context), assign_splits(documents, job.seed)
+        out.chunks(shard).write(Chunks(sample.astype(np.int32), lengths, documents, splits))
+    out.summary.write(TokenCounts(total * context, total, bos=False, sampled=False))
+
+
+def _architecture(
+    job: Job, settings: TransformerSettings, vocabulary: int, context: int
+) -> dict[str, Any]:
+    return {
+        "d_model": settings.width,
+        "d_head": settings.width // settings.heads,
+        "n_heads": settings.heads,
+        "n_layers": settings.layers,
+        "d_mlp": settings.mlp_width,
+        "n_ctx": context,
+        "d_vocab": vocabulary,
+        "act_fn": "relu",
+        "normalization_type": "LN",
+        "seed": derive_seed(job.seed, "transformer") % 2**31,
+    }

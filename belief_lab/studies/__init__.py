@@ -1,0 +1,64 @@
+"""The studies: one folder each, which `pipeline` names. No study imports another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any, Protocol, cast
+
+from belief_lab.errors import require
+from belief_lab.runs.folder import Run
+from belief_lab.runs.limits import Plan
+from belief_lab.runs.outputs import relocated
+from belief_lab.settings.common import Config
+from belief_lab.settings.files import locate, read_settings
+from belief_lab.settings.parse import build_config
+
+STUDIES = [module.name for module in iter_modules(__path__)]
+
+
+class Study(Protocol):
+    """What a folder's `study.py` holds. Its `settings.py` holds `CONFIG`, its `page.py` `page`."""
+
+    OUTPUTS: Sequence[str]
+    """Patterns of the files that it puts in the run folder, beside those of every study."""
+
+    def plan(self, config: Any) -> Plan:
+        """Read and check the data and estimate the cost, without loading a model."""
+
+    def run(self, config: Any, run: Run) -> object:
+        """Run the stages, store the tables, and return the results as a frozen dataclass."""
+
+    def summary(self, results: dict[str, Any]) -> list[str]:
+        """The findings in a few plain sentences."""
+
+    def headlines(self, results: dict[str, Any]) -> list[dict[str, Any]]:
+        """This run's rows of a sweep's comparison table."""
+
+
+def study_named(name: str) -> Study:
+    return cast(Study, _part(name, "study"))
+
+
+def report(folder: Path, results: dict[str, Any]) -> str:
+    """The HTML page, from what a run folder holds."""
+    return _part(results["pipeline"], "page").page(folder, results)
+
+
+def load_config(name: str | Path, arguments: Sequence[str] = ()) -> Config:
+    """The config that a path or packaged name gives, under `--a.b VALUE` arguments."""
+    path = locate(str(name))
+    settings = relocated(path, read_settings(path))
+    study = settings.get("pipeline", "geometry")
+    config = build_config(_part(study, "settings").CONFIG, settings, arguments)
+    require(
+        config.pipeline == study,
+        "pipeline comes from the config file; name a config of the other pipeline.",
+    )
+    return replace(config, output_dir=config.output_dir or str(Path("checkpoints", path.stem)))
+
+
+def _part(study: object, name: str) -> Any:
+    require(study in STUDIES, f"pipeline is {study!r}; set it to {' or '.join(STUDIES)}.")
+    return import_module(f"{__name__}.{study}.{name}")

@@ -1,0 +1,1 @@
+"""A blind search for beliefs in a residual stream; start at study.py."""

@@ -1,0 +1,221 @@
+"""What a geometry run finds. These are the keys of its `results.json`."""
+
+from dataclasses import dataclass, field
+
+from belief_lab.datamodules.rows import TokenCounts
+from belief_lab.geometry.published import Divergence, Published
+from belief_lab.geometry.recovery import Recovery
+from belief_lab.geometry.verdict import Outcome, Verdict
+from belief_lab.runs.results import INLINE, Joined
+from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.stats.arrays import Absent, Array
+from belief_lab.steering.scores import HitRates
+from belief_lab.steering.trials import Cell
+from belief_lab.steps.archetypes import Search
+from belief_lab.steps.health import Health
+from belief_lab.steps.toy import ToyScores
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: str
+    method: str
+    is_null: bool
+    n_features: int
+    clusters: Absent[int] = None
+    mean_firing: Absent[float] = None
+    latents_within: Absent[list[int]] = None
+
+
+@dataclass(frozen=True)
+class Ranked(Joined):
+    """A proposal with its place among its method's, or the reason why it has none."""
+
+    proposal: Proposal = field(metadata=INLINE)
+    n_vertices: Absent[int] = None
+    search: Absent[Search] = None
+    rank: int | None = None
+    passed_filter: bool | None = None
+    reason: Absent[str] = None
+    vertex_spread: float | None = None
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """The published test on something that should not pass it."""
+
+    passed: bool | None
+    near_vertex_p: float | None = None
+    interior_p: float | None = None
+    reason: Absent[str] = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    active_share: float
+    test_rows: int
+    test_documents: int
+    controls: dict[str, Outcome]
+    published: Published
+    kl: Divergence
+    shuffled_latents: Absent[Repeat] = None
+    random_subspace: Absent[Repeat] = None
+    occupancy: Absent[Array] = None
+    prediction_r2: Absent[dict[str, float]] = None
+    explained_by: Absent[dict[str, float | None]] = None
+    reconstruction_cosine: Absent[float] = None
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """A simplex against the true component that its weights predict best."""
+
+    component: str
+    r2: float
+    accuracy: float | None
+    vertex_error: float | None
+
+
+@dataclass(frozen=True)
+class Steering:
+    score: float | None = None
+    effect: float | None = None
+    interval: tuple[float, float] | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToySteering(Steering):
+    random: float
+    others_moved: float | None
+    component: str
+    kl_before: float
+    kl_after: float
+    moves: int
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """How often the judge knows a vertex's natural continuations."""
+
+    vertex: int
+    prompts: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class CellScore(Joined):
+    cell: Cell = field(metadata=INLINE)
+    hit_rate: float | None
+    sound: float
+    trials: int
+
+
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    verdict: int | str
+    """The judge's answer."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    before: str
+    trigger: str
+    vertex: int
+    target: int | None
+    steered: Shown
+    unsteered: Shown
+    random: Shown
+
+
+@dataclass(frozen=True)
+class Judging:
+    kind: str
+    model: str | None
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class TextSteering(Steering):
+    qualified: bool | None = None
+    chance: float | None = None
+    cell: Cell | None = None
+    test: HitRates | None = None
+    accuracy: list[Recognition] = field(default_factory=list)
+    grid: list[CellScore] = field(default_factory=list)
+    examples: list[Trial] = field(default_factory=list)
+    judge: Judging | None = None
+
+
+@dataclass(frozen=True)
+class Tried(Joined):
+    """A candidate that was tested."""
+
+    ranked: Ranked = field(metadata=INLINE)
+    measured: Measured = field(metadata=INLINE)
+    verdict: Verdict = field(metadata=INLINE)
+    steering: TextSteering | ToySteering | Steering = Steering(reason="It was not steered.")
+    truth: Absent[Alignment] = None
+    labels: Absent[list[str | None]] = None
+
+    @property
+    def id(self) -> str:
+        return self.ranked.proposal.id
+
+
+@dataclass(frozen=True)
+class Baselines:
+    current_token: float
+    random_partition: float | None
+    untrained_model: float | None
+    full_residual: float
+
+
+@dataclass(frozen=True)
+class ComponentBaselines:
+    current_token: float
+    full_residual: float
+    is_simplex: bool
+    states: int
+
+
+@dataclass(frozen=True)
+class Recoveries(Joined):
+    methods: dict[str, Recovery | None] = field(metadata=INLINE)
+    baselines: Baselines
+    by_component: dict[str, ComponentBaselines]
+
+
+@dataclass(frozen=True)
+class About(Joined):
+    kind: str
+    counts: TokenCounts = field(metadata=INLINE)
+    name: str | None = None
+    fingerprint: Absent[str] = None
+    site: Absent[str] = None
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is known before any simplex is fitted."""
+
+    subject: About
+    model: Absent[ToyScores] = None
+    sae: Absent[Health] = None
+    recovery: Absent[Recoveries] = None
+    confirms: Absent[str] = None
+
+
+@dataclass(frozen=True)
+class SearchCounts:
+    proposed: int
+    unfitted: int
+
+
+@dataclass(frozen=True)
+class Results(Joined):
+    background: Background = field(metadata=INLINE)
+    search: SearchCounts
+    verdict: VerdictSettings
+    candidates: list[Tried]

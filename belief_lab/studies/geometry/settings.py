@@ -1,0 +1,69 @@
+"""The geometry study's config."""
+
+from dataclasses import field
+from typing import Literal
+
+from belief_lab.errors import require
+from belief_lab.settings.analysis import (
+    AanetSettings,
+    ClusteringSettings,
+    SubspaceSettings,
+    TestSettings,
+    VerdictSettings,
+)
+from belief_lab.settings.common import Config, section
+from belief_lab.settings.process import ProcessSettings, TransformerSettings
+from belief_lab.settings.sources import Sources
+from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
+
+
+@section
+class ConfirmSettings:
+    """Test an earlier run's candidates, frozen, on other data."""
+
+    run: str | None = None
+    """The earlier run's folder."""
+    candidates: list[str] = field(default_factory=list)
+    """Their ids; if empty, those that were belief-like."""
+
+    def __post_init__(self) -> None:
+        require(self.run or not self.candidates, "confirm.candidates needs confirm.run.")
+
+
+@section
+class GeometryConfig(Sources, Config):
+    """Model → residual stream → SAE → candidates → simplices → tests."""
+
+    process: ProcessSettings = field(default_factory=ProcessSettings)
+    transformer: TransformerSettings = field(default_factory=TransformerSettings)
+    clustering: ClusteringSettings = field(default_factory=ClusteringSettings)
+    subspaces: SubspaceSettings = field(default_factory=SubspaceSettings)
+    aanet: AanetSettings = field(default_factory=AanetSettings)
+    tests: TestSettings = field(default_factory=TestSettings)
+    verdict: VerdictSettings = field(default_factory=VerdictSettings)
+    steering: SteeringSettings = field(default_factory=SteeringSettings)
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
+    labels: LabelSettings = field(default_factory=LabelSettings)
+    confirm: ConfirmSettings = field(default_factory=ConfirmSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.process.components:
+            require(
+                not (self.model.name or self.data.path or self.data.dataset),
+                "A known process brings its own model and data. For model.name or data.path, use"
+                " the gpt2 or arrays config.",
+            )
+        require(
+            self.subject == "arrays" or self.clustering.clusters or self.subspaces.enabled,
+            "Nothing proposes candidates; set clustering.clusters or subspaces.enabled.",
+        )
+
+    @property
+    def subject(self) -> Literal["process", "language", "arrays"]:
+        if self.process.components:
+            return "process"
+        return "language" if self.model.name else "arrays"
+
+
+CONFIG = GeometryConfig

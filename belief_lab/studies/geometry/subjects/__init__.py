@@ -1,0 +1,38 @@
+"""What is studied: a toy trained on a known process, a language model on text, or given arrays."""
+
+from typing import Protocol
+
+from belief_lab.datamodules.rows import Rows
+from belief_lab.runs.folder import Run
+from belief_lab.runs.limits import Plan
+from belief_lab.studies.geometry.confirmation import Earlier
+from belief_lab.studies.geometry.examples import Contexts
+from belief_lab.studies.geometry.proposals import Proposals
+from belief_lab.studies.geometry.results import Background, Tried
+from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.subjects.arrays import GivenArrays
+from belief_lab.studies.geometry.subjects.text import TextModel
+from belief_lab.studies.geometry.subjects.toy import ToyModel
+from belief_lab.studies.geometry.targets import Targets, Tested
+
+
+class Subject(Protocol):
+    def plan(self) -> Plan: ...
+
+    def propose(self, run: Run) -> tuple[Proposals, Background]: ...
+
+    def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
+        """New rows under an earlier run's model and SAE."""
+
+    def targets(self, run: Run, tested: Tested) -> Targets: ...
+
+    def examine(
+        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
+    ) -> tuple[list[Tried], Contexts | None]:
+        """Add what only this kind of subject can show, such as steering."""
+
+
+def subject_of(config: GeometryConfig) -> Subject:
+    if config.subject == "arrays":
+        return GivenArrays(config)
+    return ToyModel(config) if config.subject == "process" else TextModel(config)

@@ -1,0 +1,105 @@
+"""A user's own cluster, stored as rows and one candidate so that later stages need not know."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from belief_lab.datamodules.cluster_file import LAYOUT, read_cluster
+from belief_lab.datamodules.rows import Activations, RowIndex, Rows, TokenCounts, Tokens
+from belief_lab.errors import UserError, require
+from belief_lab.geometry.controls import LEAST_DOCUMENTS
+from belief_lab.language.saes import Decoder, Sae
+from belief_lab.runs.files import as_array
+from belief_lab.runs.folder import Run
+from belief_lab.runs.limits import GB, Plan
+from belief_lab.runs.stages import Job, Source, stage
+from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps.banks import bank_bytes
+from belief_lab.studies.geometry.confirmation import Earlier
+from belief_lab.studies.geometry.proposals import Proposals, Proposed
+from belief_lab.studies.geometry.results import About, Background, Proposal, Tried
+from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.targets import Predictions, Targets, Tested
+
+NAME = "cluster"
+
+
+@dataclass
+class GivenArrays:
+    config: GeometryConfig
+
+    def plan(self) -> Plan:
+        config = self.config
+        require(config.data.path, f"Set --data.path to an .npz file with {LAYOUT}.")
+        given = read_cluster(str(config.data.path))
+        (rows, latents), documents = given.latents.shape, given.groups.max() + 1
+        tested = np.count_nonzero(assign_splits(np.arange(documents), config.seed) == Split.TEST)
+        lines = [
+            f"Read {rows:,} rows in {documents:,} groups: {latents:,} latents of width"
+            f" {given.decoder.shape[1]:,}, and {given.targets.shape[1]:,} targets."
+        ]
+        if given.tokens is None:
+            lines.append(
+                "Without `tokens` the contextual control cannot run, so there is no verdict."
+            )
+        if tested < LEAST_DOCUMENTS:
+            lines.append(
+                f"{tested} groups fall in the test split; a verdict needs {LEAST_DOCUMENTS}."
+            )
+        size = 3 * given.latents.nbytes + given.targets.nbytes + given.decoder.nbytes
+        bank = bank_bytes(config.aanet, latents, candidates=1)
+        return Plan(lines, GB + 3 * size + bank, 2 * size)
+
+    def propose(self, run: Run) -> tuple[Proposals, Background]:
+        stored = run.stage(store_cluster, file=Source.of(str(self.config.data.path)))
+        about = About(self.config.subject, stored.summary.read())
+        return Proposals(Rows(stored, stored), stored, [stored]), Background(about)
+
+    def reread(self, run: Run, earlier: Earlier) -> NoReturn:
+        raise UserError("Given arrays have no model with which to read other data.")
+
+    def targets(self, run: Run, tested: Tested) -> Targets:
+        return run.stage(take_targets, tested=tested)
+
+    def examine(
+        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
+    ) -> tuple[list[Tried], None]:
+        return tried, None
+
+
+class StoredCluster(Tokens, Activations, Sae, Proposed):
+    targets = as_array()
+
+
+@stage("arrays")
+def store_cluster(job: Job, out: StoredCluster, *, file: Source) -> None:
+    """Each row is its own chunk. What the file does not say of a row is −1."""
+    given = read_cluster(file.location)
+    rows, width = given.latents.shape
+    unknown = np.full(rows, -1)
+    index = RowIndex(
+        shard=np.zeros(rows, int),
+        chunk=np.arange(rows),
+        position=unknown,
+        token=unknown if given.tokens is None else given.tokens,
+        previous=unknown,
+        document=given.groups,
+        split=assign_splits(given.groups, job.seed),
+    )
+    out.index(0).write(index)
+    out.latents(0).write(csr_array(given.latents))
+    out.decoder.write(Decoder(given.decoder, np.zeros(given.decoder.shape[1])))
+    out.targets.write(given.targets)
+    out.summary.write(TokenCounts(rows, given.groups.max() + 1))
+    out.write({NAME: (Proposal(NAME, "given", False, width), {"latents": np.arange(width)})})
+
+
+@stage("given_targets", seeded=False)
+def take_targets(job: Job, out: Targets, *, tested: Tested) -> None:
+    """The columns that vary most on the select rows."""
+    index = tested.sample(NAME).index
+    targets = StoredCluster(tested.rows.tokens.path).targets.read()[index.chunk]
+    columns = np.argsort(-targets[index.split == Split.SELECT].var(0), kind="stable")
+    out.file(NAME).write(Predictions(targets[:, columns[: tested.settings.targets]]))

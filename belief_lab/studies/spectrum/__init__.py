@@ -1,0 +1,1 @@
+"""Probes of a rating in frozen representations of sentences; start at study.py."""

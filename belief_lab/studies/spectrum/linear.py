@@ -1,0 +1,116 @@
+"""Stages of the linear probes: their tests, the layer sweep, and the probe that is kept."""
+
+import numpy as np
+
+from belief_lab.probing.ablation import fit_leace, refit_r2, unit
+from belief_lab.probing.holdouts import make_holdouts
+from belief_lab.probing.layers import Sweep, sweep_layers
+from belief_lab.probing.lexical import fit_lexicon
+from belief_lab.probing.linear import fit_logistic, fit_ridge
+from belief_lab.probing.metrics import spread
+from belief_lab.probing.study import Findings, study
+from belief_lab.runs import console
+from belief_lab.runs.files import as_json, as_named_arrays
+from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.studies.spectrum.results import Leace
+from belief_lab.studies.spectrum.settings import LayerSettings, ProbeSettings
+from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors
+
+
+class LinearProbes(Stage):
+    findings = as_json(tuple[Findings, Leace])
+    predictions = as_named_arrays()
+    """By probe, those for each split's test rows in turn."""
+
+
+class LayerSweep(Stage):
+    sweep = as_json(Sweep)
+
+
+class FinalProbe(Stage):
+    probe = as_named_arrays()
+    terms = as_json(list[str])
+
+
+@stage("linear_probes")
+def probe_linearly(
+    job: Job, out: LinearProbes, *, vectors: Vectors, splits: Splits, settings: ProbeSettings
+) -> None:
+    """Every representation gets the same shuffles, as it gets the same splits."""
+    labels, holdouts = splits.read()
+    features = vectors.features()
+    findings, fits = study(
+        features,
+        labels,
+        holdouts,
+        alpha=settings.alpha,
+        c=settings.c,
+        permutations=settings.permutations,
+        controls=settings.controls,
+        rng=job.rng("study"),
+    )
+    erased = np.empty(len(holdouts))
+    for n, holdout in enumerate(console.track(holdouts, "LEACE")):
+        x = features(holdout)
+        erasure = fit_leace(x[holdout.train], labels.score[holdout.train])
+        erased[n] = refit_r2(x, holdout, labels.score, erasure, settings.alpha)
+    out.findings.write((findings, Leace(erased.mean(), spread(erased))))
+    predictions = {
+        "ridge": np.concatenate([fit.score for fit in fits]),
+        "logistic": np.concatenate([fit.tier for fit in fits]),
+    }
+    out.predictions.write(predictions)
+
+
+@stage("layer_sweep")
+def compare_layers(
+    job: Job,
+    out: LayerSweep,
+    *,
+    embedding: Embedding,
+    sites: list[str],
+    splits: Splits,
+    settings: LayerSettings,
+    parts: int,
+    alpha: float,
+    c: float,
+) -> None:
+    labels, _ = splits.read()
+    rows = np.sort(job.rng("rows").permutation(len(labels.score))[: settings.max_rows])
+    labels = labels.take(rows)
+    sweep = sweep_layers(
+        ((s, Vectors(embedding, s).whole()[rows]) for s in console.track(sites, "layers")),
+        labels,
+        make_holdouts(labels.block, settings.splits, parts, job.rng("splits")),
+        alpha=alpha,
+        c=c,
+        neighbours=settings.neighbours,
+        rng=job.rng("inner"),
+    )
+    out.sweep.write(sweep)
+
+
+@stage("final_probe", seeded=False)
+def fit_final_probe(
+    job: Job, out: FinalProbe, *, vectors: Vectors, splits: Splits, alpha: float, c: float
+) -> None:
+    """Both linear probes on all rows, for new sentences. No reported figure comes from them."""
+    labels, _ = splits.read()
+    x = vectors.whole()
+    ridge, logistic = fit_ridge(x, labels.score, alpha), fit_logistic(x, labels.tier, c)
+    weights, bias = logistic.coef_, logistic.intercept_
+    if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
+        weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
+    arrays = {
+        "score_weights": ridge.coef_,
+        "score_bias": np.array([ridge.intercept_]),
+        "direction": unit(ridge.coef_),
+        "tier_weights": weights,
+        "tier_bias": bias,
+    }
+    terms = []
+    if vectors.site is None:
+        lexicon = fit_lexicon(vectors.stage.texts.read())
+        terms, arrays["idf"] = lexicon.terms, lexicon.idf
+    out.terms.write(terms)
+    out.probe.write(arrays)

@@ -1,0 +1,128 @@
+"""The stage that trains the MLP probes, in banks that ranks divide among them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from math import ceil
+
+import numpy as np
+
+from belief_lab.errors import require
+from belief_lab.probing.ablation import fit_ablation, fit_leace
+from belief_lab.probing.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.probing.linear import score_classification, score_regression
+from belief_lab.probing.locality import error_locality
+from belief_lab.runs.files import as_named_arrays
+from belief_lab.runs.stages import Job, Stage, derive_seed, stage
+from belief_lab.studies.spectrum.results import Probing
+from belief_lab.studies.spectrum.settings import MlpSettings
+from belief_lab.studies.spectrum.vectors import Splits, Vectors
+
+KINDS = ("regressor", "classifier", "ablated", "leace")
+STOPPING_PARTS = 10
+BANK_WEIGHTS = 10_000_000
+"""First-layer weights in one bank; with Adam's state and the best copy, 20 bytes each."""
+
+
+class MlpPredictions(Stage):
+    bank = as_named_arrays().each()
+    """By split, the predictions for its test rows."""
+
+    def read(self, kind: str) -> list[np.ndarray]:
+        banks = [self.bank(file.stem).read() for file in self.path.glob(f"{kind}-*.safetensors")]
+        by_split = {int(n): made for bank in banks for n, made in bank.items()}
+        return [by_split[n] for n in range(len(by_split))]
+
+
+@stage("mlp_probes", parallel="shards")
+def probe_with_mlps(
+    job: Job,
+    out: MlpPredictions,
+    *,
+    vectors: Vectors,
+    splits: Splits,
+    settings: MlpSettings,
+    alpha: float,
+) -> None:
+    labels, holdouts = splits.read()
+    features = vectors.features()
+    x = cache(lambda n: features(holdouts[n]))
+    size = max(1, BANK_WEIGHTS // (x(0).shape[1] * settings.hidden[0]))
+    banks = {
+        f"{kind}-{start:04}": (kind, range(len(holdouts))[start : start + size])
+        for kind in KINDS
+        for start in range(0, len(holdouts), size)
+    }
+    for name in job.to_do(banks, out.bank):
+        kind, members = banks[name]
+        own = {n: x(n) for n in members}
+        predictions = train_bank(job, kind, own, labels, holdouts, settings, alpha, name)
+        arrays = {str(n): predicted for n, predicted in zip(members, predictions, strict=True)}
+        out.bank(name).write(arrays)
+
+
+def train_bank(
+    job: Job,
+    kind: str,
+    features: dict[int, Matrix],
+    labels: Labels,
+    holdouts: Sequence[Holdout],
+    settings: MlpSettings,
+    alpha: float,
+    name: str,
+) -> list[np.ndarray]:
+    """Test predictions of one network for each split in `features`, seeded by its split."""
+    from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
+    from belief_lab.modules.mlp_probes import MlpProbeBank
+    from belief_lab.runs.training import fit
+
+    tasks = []
+    for n, x in features.items():
+        rng = job.rng("stopping rows", n)
+        [inner] = inner_holdouts(labels.block, holdouts[n].train, 1, STOPPING_PARTS, rng)
+        targets = labels.tier if kind == "classifier" else labels.score
+        seed = derive_seed(job.seed, "mlp", n)
+        task = ProbeTask(x, targets, inner.train, inner.test, holdouts[n].test, seed)
+        # An erasure that had seen the stopping rows would leave them anti-correlated with the
+        # rest: training would stop at once, and the erasure would look better than it is.
+        if kind == "ablated":
+            task = replace(task, erasure=fit_ablation(x[task.fit], targets[task.fit], alpha))
+        elif kind == "leace":
+            task = replace(task, erasure=fit_leace(x[task.fit], targets[task.fit]))
+        tasks.append(task)
+    most_rows = max(len(holdout.train) for holdout in holdouts) * (1 - 1 / STOPPING_PARTS)
+    steps_per_epoch = ceil(most_rows / settings.batch_size)
+    bank = MlpProbeBank(
+        tasks,
+        n_tiers=labels.n_tiers if kind == "classifier" else 0,
+        hidden=list(settings.hidden),
+        learning_rate=settings.learning_rate,
+        patience=settings.patience,
+        steps_per_epoch=steps_per_epoch,
+    )
+    data, steps = ProbeRows(tasks, steps_per_epoch), settings.epochs * steps_per_epoch
+    fit(job, bank, data, steps=steps, shard=name, save_every=500, full_precision=True)
+    require(
+        bank.best_loss.isfinite().all(),
+        f"The MLP probes diverged at mlp.learning_rate {settings.learning_rate}; lower it.",
+    )
+    return bank.test_predictions()
+
+
+def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
+    """Add the held-out figures of each kind, and the locality of the classifier's errors."""
+    labels, holdouts = splits.read()
+    tier = score_classification(labels, holdouts, mlps.read("classifier"))
+    score, ablated, leace = (
+        score_regression(labels, holdouts, mlps.read(kind))
+        for kind in ("regressor", "ablated", "leace")
+    )
+    return replace(
+        found,
+        ablation=replace(found.ablation, mlp_r2=ablated.r2, mlp_r2_sd=ablated.r2_sd),
+        leace=replace(found.leace, mlp_r2=leace.r2, mlp_r2_sd=leace.r2_sd),
+        mlp_regressor=score,
+        mlp_classifier=tier,
+        mlp_locality=error_locality(tier.confusion),
+        mlp_reason=None,
+    )

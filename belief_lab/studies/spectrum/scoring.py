@@ -1,0 +1,91 @@
+"""Score new sentences with the probe that a finished run saved."""
+
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from belief_lab.errors import require
+from belief_lab.language.models import ModelSource, model_source
+from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
+from belief_lab.language.sites import Site
+from belief_lab.probing.holdouts import Matrix
+from belief_lab.probing.lexical import Lexicon
+from belief_lab.probing.vectors import unit_rows
+from belief_lab.runs.folder import read_results
+from belief_lab.runs.launch import hardware
+from belief_lab.runs.store import read_arrays, read_json
+from belief_lab.settings.common import TrainerSettings
+from belief_lab.settings.sentences import EmbeddingSettings
+from belief_lab.studies.spectrum.settings import TFIDF, VECTORS
+
+
+@dataclass(frozen=True)
+class Scores:
+    score: np.ndarray
+    """(rows,): Ridge's prediction, on the scale of the ratings."""
+    tier: list[str]
+    """The logistic probe's likeliest tier."""
+
+
+def score_sentences(
+    folder: str | Path, sentences: Sequence[str] | np.ndarray, representation: str | None = None
+) -> Scores:
+    """Score new sentences with the linear probes that a spectrum run fitted on all its rows.
+
+    Args:
+        folder: A finished run.
+        sentences: Texts or, for a run on an npz file, vectors of (rows, width).
+        representation: Its name in the run; the first one if unset.
+    """
+    folder = Path(folder).expanduser()
+    results = read_results(folder)
+    require(results["pipeline"] == "spectrum", f"{folder} is not a run of the spectrum pipeline.")
+    known = results["representations"]
+    name = representation or next(iter(known))
+    require(name in known, f"This run has no {name!r}; it has {', '.join(known)}.")
+    probe = read_arrays(folder / f"probes/{name}.safetensors")
+    x: Matrix
+    if name == VECTORS:
+        x = unit_rows(sentences)
+    elif name == TFIDF:
+        terms = read_json(folder / f"probes/{name}.terms.json")
+        x = Lexicon(terms, probe["idf"]).vectors(_texts(sentences))
+    else:
+        x = _encode(known[name], _texts(sentences))
+    width = len(probe["score_weights"])
+    require(x.shape[1] == width, f"The vectors have {x.shape[1]} columns; the probe reads {width}.")
+    tiers = (x @ probe["tier_weights"].T + probe["tier_bias"]).argmax(axis=1)
+    return Scores(
+        x @ probe["score_weights"] + probe["score_bias"], [results["tiers"][n] for n in tiers]
+    )
+
+
+def _texts(sentences: Any) -> list[str]:
+    texts = [] if isinstance(sentences, str) else list(sentences)
+    require(
+        texts and all(isinstance(text, str) and text.strip() for text in texts),
+        "sentences must be a list of one or more texts, none of them empty.",
+    )
+    return [unicodedata.normalize("NFC", text.strip()) for text in texts]
+
+
+def _encode(about: dict[str, Any], texts: list[str]) -> np.ndarray:
+    """Vectors from the very weights that the probe was fitted on."""
+    source = ModelSource(about["model"], about["revision"])
+    if Path(source.location).is_absolute():
+        require(
+            model_source(source.location) == source,
+            f"The model in {source.location} has changed since the probe was fitted; run again.",
+        )
+    site = about["site"]
+    encoder = Encoder(source, (Site.parse(site),), about["pooling"]) if site else Encoder(source)
+    job = hardware(TrainerSettings())
+    encoded = load_encoder(encoder, EmbeddingSettings(max_tokens=about["max_tokens"]), job)(texts)
+    if cut := encoded.truncated.sum():
+        warnings.warn(f"{cut} of {len(texts)} sentences were truncated.", stacklevel=3)
+    return unit_rows(encoded.vectors[site or OUTPUT])

@@ -1,0 +1,81 @@
+"""Language models through the real command."""
+
+import numpy as np
+import pytest
+import torch
+
+from belief_lab.datamodules.rows import Activations, Rows, Tokens
+from belief_lab.fit import main
+from belief_lab.runs.store import read_arrays
+from belief_lab.settings.analysis import TestSettings
+from belief_lab.studies.geometry.targets import Samples, Targets, choose_targets
+from tests import tiny_models
+from tests.browser import open_report
+from tests.language_runs import reference_model
+from tests.shrunk import arguments, language, rebuilt
+
+SCRIPT = "</script><script>alert(1)</script>"
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("32-true", 1e-4), ("bf16-mixed", 0.15)])
+def test_the_gemma_study_runs_and_its_targets_are_hugging_faces(
+    command, tmp_path, precision, tolerance
+):
+    settings = language(tmp_path / "inputs", tiny_models.save_gemma2)
+    settings["sae.path"] = tiny_models.save_gemma_scope(tmp_path / "inputs/sae") / "params.npz"
+    results = command("gemma2_9b", tmp_path, *arguments(settings), "--trainer.precision", precision)
+    assert "sae" in results["stages"] and results["sae"]["warnings"]
+    assert any(len(entry["steering"].get("grid", [])) == 18 for entry in results["candidates"])
+
+    name = results["candidates"][0]["id"]
+    handles = {"tokens": Tokens, "activations": Activations, "samples": Samples, "targets": Targets}
+    stages = [
+        kind(tmp_path / "stages" / results["stages"][n]["path"]) for n, kind in handles.items()
+    ]
+    index, found = stages[2].file(name).read().index[:20], vars(stages[3].file(name).read())
+    reference = reference_model(settings["model.name"])
+    expected = [
+        reference(torch.from_numpy(prefix[None]).long()).logits[0, -1].log_softmax(0).numpy()
+        for prefix in Rows(*stages[:2]).prefixes(index)
+    ]
+    np.testing.assert_allclose(
+        found["targets"][:20], np.array(expected)[:, found["tokens"][0]], atol=tolerance
+    )
+
+
+def test_the_controls_targets_leave_out_tokens_that_are_never_predicted():
+    logs = np.array([[-1, -2, -3, -30], [-1.1, -4, -4, -50]])
+    chosen = choose_targets(logs, TestSettings(targets=2, likely_tokens=3))
+    assert chosen.tolist() == [[1, 2], [3, 1]]
+
+
+@pytest.fixture(scope="module")
+def gpt2(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpt2")
+    settings = language(folder / "inputs", tiny_models.save_gpt2)
+    documents = [f"{SCRIPT} {text}" for text in tiny_models.tiny_documents(200, words=(4, 8))]
+    settings["data.path"].write_text("\n\n".join(documents))
+    return folder, command("gpt2", folder, *arguments(settings))
+
+
+def test_the_report_shows_contexts_as_text(gpt2):
+    visit = open_report(gpt2[0] / "report.html")
+    assert (visit.errors, visit.requests, visit.undrawn) == ([], [], 0)
+    assert visit.drawn > 10 and "<script>" in visit.text
+
+
+def test_a_candidate_is_confirmed_on_another_corpus_and_never_on_its_own(
+    gpt2, command, tmp_path, capsys
+):
+    folder, before = gpt2
+    ids = [entry["id"] for entry in before["candidates"][:2]]
+    given = arguments({"confirm.run": folder, "confirm.candidates": ids, "steering.enabled": False})
+    assert main([f"--config={folder}/config.yaml", f"--output_dir={tmp_path}", *given]) == 2
+    assert "100% of this text was in the earlier run" in capsys.readouterr().err
+    (tmp_path / "new.txt").write_text("\n\n".join(tiny_models.tiny_documents(200, seed=1)))
+    after = command(folder / "config.yaml", tmp_path, *given, "--data.path", tmp_path / "new.txt")
+    assert [entry["id"] for entry in after["candidates"]] == ids
+    assert "activations" in rebuilt(after) and "sae" not in after["stages"]
+    for name in ids:
+        file = f"candidates/{name}.safetensors"
+        np.testing.assert_equal(read_arrays(folder / file), read_arrays(tmp_path / file))
