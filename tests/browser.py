@@ -15,6 +15,7 @@ FLAGS = [
     "--disable-sync",
 ]
 DRAWN = "plot => Boolean(plot.data && plot.querySelector('.main-svg'))"
+TITLES = "buttons => buttons.map(button => button.dataset.title)"
 
 
 @dataclass
@@ -26,10 +27,13 @@ class Visit:
     drawn: int = 0
     undrawn: int = 0
     text: str = ""
+    overflow: int = 0
+    """Pixels by which the page is wider than the window."""
+    buttons: set[str] = field(default_factory=set)
 
 
-def open_report(path: Path, screenshots: Path | None = None) -> Visit:
-    """Open every <details> and scroll to every figure; `screenshots` gets a picture of each."""
+def open_report(path: Path, screenshots: Path | None = None, width: int = 1440) -> Visit:
+    """Open every <details> and scroll to every figure; `screenshots` gets pictures of all."""
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
@@ -49,12 +53,15 @@ def open_report(path: Path, screenshots: Path | None = None) -> Visit:
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
-        page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
+        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
         page.on("console", lambda m: visit.errors.append(m.text) if m.type == "error" else None)
         page.on("pageerror", lambda error: visit.errors.append(str(error)))
         page.on("request", note_request)
         page.on("dialog", note_dialog)
         page.goto(address, timeout=120_000)
+        if screenshots:
+            page.wait_for_timeout(1000)
+            page.screenshot(path=screenshots / f"page-{width}.png", full_page=True)
         page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
         for number, plot in enumerate(page.query_selector_all(".plot")):
             plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
@@ -64,7 +71,22 @@ def open_report(path: Path, screenshots: Path | None = None) -> Visit:
             except Timeout:
                 visit.undrawn += 1
             if screenshots:
-                plot.screenshot(path=screenshots / f"{number:02}.png")
+                plot.screenshot(path=screenshots / f"{number:02}-{width}.png")
+        for image in page.query_selector_all("img"):
+            shown = image.evaluate("image => image.naturalWidth > 0")
+            visit.drawn, visit.undrawn = visit.drawn + shown, visit.undrawn + (not shown)
+        visit.overflow = page.evaluate("document.documentElement.scrollWidth") - width
+        visit.buttons = set(page.eval_on_selector_all(".modebar-btn", TITLES))
         visit.text = page.inner_text("body")
         browser.close()
+    return visit
+
+
+def check_report(path: Path, screenshots: Path | None = None) -> Visit:
+    """On a phone and a wide screen: all is drawn and fits, and nothing is fetched or uploaded."""
+    for width in (390, 1440):
+        visit = open_report(path, screenshots, width)
+        assert (visit.errors, visit.requests, visit.undrawn) == ([], [], 0)
+        assert visit.overflow <= 0
+        assert all(title.startswith(("Download", "Reset")) for title in visit.buttons)
     return visit

@@ -1,17 +1,23 @@
 """Render a template as one HTML file that works offline."""
 
+import warnings
 from typing import Any
 
+import matplotlib
 import plotly.graph_objects as go
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from belief_lab.report.paper import STYLE, keep
 from belief_lab.report.style import TEMPLATE
 
 
 def render(template: str, package: str = "belief_lab.report", /, **context: Any) -> str:
-    """Fill one of a package's templates, which extends base.html. Every value is escaped."""
+    """Fill one of a package's templates, which extends base.html. Every value is escaped.
+
+    Given a `folder`, a template can pass a matplotlib figure through `paper(NAME)`.
+    """
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("belief_lab.report")]),
         autoescape=True,
@@ -20,8 +26,11 @@ def render(template: str, package: str = "belief_lab.report", /, **context: Any)
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "p_value": p_value, "plot": _plot}
+    environment.filters["paper"] = lambda figure, name: keep(figure, name, context["folder"])
     environment.globals["plotly_js"] = lambda: Markup(get_plotlyjs())
-    return environment.get_template(template).render(**context)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such text as text
+        return environment.get_template(template).render(**context)
 
 
 def number(value: Any, digits: int = 3) -> str:
