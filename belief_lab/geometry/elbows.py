@@ -1,5 +1,6 @@
 """Choose K from loss curves, and the paper's filter on them."""
 
+from belief_lab.geometry.k_subspaces import GAP
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,10 @@ import numpy as np
 LOSS_FLOOR = 0.01
 """Gains below about this share of the variance do not earn a vertex."""
 LEAST_FALL = 0.2
+LEAST_AXIS = 0.1
+"""An axis that is shorter than this share of the longest adds nothing to a rank."""
+MOST_BEYOND = 0.25
+"""And one that is longer than this is never left beyond a gap."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,13 @@ def choose_vertices(losses: Sequence[float], most: int) -> Elbow:
     curve = np.minimum.accumulate(np.r_[1.0, losses])
     curve[most:] = curve[:most][-1]
     return find_elbow(np.log(curve + LOSS_FLOOR), 1)
+
+
+def linear_rank(lengths: np.ndarray) -> int | None:
+    """The axes before the last wide gap in some singular values, largest first; None if no gap."""
+    wide = (lengths[:-1] > GAP * lengths[1:]) & (lengths[:-1] >= LEAST_AXIS * lengths[0])
+    wide &= lengths[1:] < MOST_BEYOND * lengths[0]
+    return int(np.flatnonzero(wide)[-1]) + 1 if wide.any() else None
 
 
 def published_filter(reconstruction: Sequence[Elbow], penalty: Sequence[Elbow]) -> list[bool]:

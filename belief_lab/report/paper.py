@@ -31,7 +31,7 @@ STYLE: dict[Any, Any] = {
 def panels(
     rows: int = 1, columns: int = 1, height: float = 2.6, **layout: Any
 ) -> tuple[Figure, Any]:
-    """A figure and its axes, (rows, columns). Pass `rasterized=True` to a scatter of many points."""
+    """A figure and its axes, (rows, columns). Give a large scatter `rasterized=True`."""
     figure = Figure((WIDTH, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **layout)
 

@@ -1,5 +1,6 @@
 """Scores of a regression, tables of means, and principal axes."""
 
+from scipy.sparse import csr_array
 import numpy as np
 
 from belief_lab.stats.ridge import least_squares
@@ -19,8 +20,8 @@ def held_out_r2(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> float:
 def lookup(keys: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Predict each row by the training rows' mean for its key, or overall for an unseen key."""
     index = np.unique(keys, return_inverse=True)[1]
-    sums = np.zeros((index.max() + 1, y.shape[1]))
-    np.add.at(sums, index[train], y[train])
+    rows = np.flatnonzero(train)
+    sums = csr_array((np.ones(len(rows)), (index[rows], rows)), (index.max() + 1, len(y))) @ y
     counts = np.bincount(index[train], minlength=len(sums))[:, None]
     return np.where(counts > 0, sums / counts.clip(1), y[train].mean(0))[index]
 

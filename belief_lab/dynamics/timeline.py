@@ -1,0 +1,45 @@
+"""Rows in the order in which they were read."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from belief_lab.stats.regression import lookup
+
+OWN_MEAN_ROWS = 30
+"""A position with fewer training rows shares its mean with its neighbours."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Each field is (rows,). A row follows the one above it if its position is the next."""
+
+    documents: np.ndarray
+    positions: np.ndarray
+    tokens: np.ndarray
+    train: np.ndarray
+    """Marks the documents on which anything is fitted. The others score it."""
+
+    def __getitem__(self, which: np.ndarray) -> "Timeline":
+        return Timeline(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    def ahead(self, lag: int) -> np.ndarray:
+        """The rows that have a row `lag` positions later, which is `lag` rows below."""
+        same = self.documents[lag:] == self.documents[:-lag]
+        return np.flatnonzero(same & (self.positions[lag:] == self.positions[:-lag] + lag))
+
+    def around(self, marked: np.ndarray) -> np.ndarray:
+        """Marks each unbroken stretch of rows that holds a marked one."""
+        stretch = np.cumsum(~np.isin(np.arange(len(marked)), self.ahead(1) + 1))
+        return np.isin(stretch, stretch[marked])
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        own = np.unique(self.positions, return_inverse=True)[1]
+        enough = np.bincount(own, self.train)[own] >= OWN_MEAN_ROWS
+        return np.where(enough, own, -1 - (4 * np.log2(1 + self.positions)).astype(int))
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """(rows, columns), less the training rows' mean at each position."""
+        return values - lookup(self.places, values, self.train)
