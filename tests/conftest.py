@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -15,6 +16,33 @@ from belief_lab.runs.stages import Job
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def installer_log(tmp_path_factory):
+    """In every process that a test starts, pip and uv are stand-ins that note the call and fail."""
+    folder = tmp_path_factory.mktemp("installers")
+    log = folder / "calls"
+    for name in ("pip.py", "pip", "pip3", "uv"):
+        (folder / name).write_text(
+            f"#!{sys.executable}\nimport sys\n"
+            f"print(*sys.argv[1:], file=open({str(log)!r}, 'a'))\nsys.exit(1)\n"
+        )
+        (folder / name).chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        for paths in ("PATH", "PYTHONPATH"):
+            patch.setenv(paths, str(folder), prepend=os.pathsep)
+        patch.setenv("PIP_NO_INDEX", "1")  # for a test that clears PYTHONPATH
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def no_installer_was_started(installer_log):
+    yield
+    if installer_log.exists():
+        calls = installer_log.read_text()
+        installer_log.unlink()
+        pytest.fail(f"This test started an installer: {calls}")
 
 
 @pytest.fixture(scope="session")

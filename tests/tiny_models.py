@@ -107,6 +107,17 @@ def save_qwen2(folder, width=WIDTH, layers=LAYERS, seed=0):
     return _save(folder, "qwen2", tokenizer, seed, **_rotary_sizes(width, layers))
 
 
+def save_multimodal_gemma3(folder, width=WIDTH, layers=LAYERS, seed=0):
+    """With a vision tower, as from Gemma-3 4B upwards, and no image processor."""
+    tokenizer = tiny_tokenizer(pad_token="<pad>", eos_token="<eos>", bos_token="<bos>")
+    text = _rotary_sizes(width, layers) | {"head_dim": width // 4, "sliding_window": 12}
+    text |= {"vocab_size": len(tokenizer), "initializer_range": 0.2}
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 2, "image_size": 8, "patch_size": 4}
+    parts = {"text_config": text, "vision_config": vision, "mm_tokens_per_image": 4}
+    return _save(folder, "gemma3", tokenizer, seed, **parts)
+
+
 def save_native(folder, width=WIDTH, layers=LAYERS, seed=0):
     """A model of a known process, with 9 tokens and a context of 16."""
     from safetensors.torch import save_file

@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from belief_lab.errors import UserError, require
 from belief_lab.language.reader import Model
@@ -17,6 +18,7 @@ from belief_lab.settings.common import UNKEYED
 
 NATIVE_CONFIG = "bridge.json"
 NATIVE_WEIGHTS = "bridge.safetensors"
+BOOT = "transformer_lens.model_bridge.sources.transformers.source"
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja")
 
 
@@ -160,7 +162,8 @@ def load_model(source: ModelSource, job: Job) -> Model:
         bridge.load_state_dict(load_file(folder / NATIVE_WEIGHTS))
         return Model(bridge.eval(), None)
     placement = _placement(job, source.gpus)
-    with loading(source):
+    # For a multimodal model TransformerLens would run pip, which can replace torch. We read text.
+    with loading(source), patch(f"{BOOT}.load_modality_processor", lambda *_: None):
         bridge = TransformerBridge.boot_transformers(
             source.location,
             revision=revision(source),

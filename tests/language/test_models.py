@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -99,3 +102,20 @@ def test_a_gated_model_gets_a_message_that_says_what_to_do():
     response = httpx.Response(403, request=httpx.Request("GET", "/config.json"))
     with pytest.raises(UserError, match=r"gated.*hf auth login"), hub_errors("owner/model"):
         raise GatedRepoError("no", response=response)
+
+
+@pytest.mark.parametrize("installer", [[sys.executable, "-m", "pip"], ["pip"], ["uv", "pip"]])
+def test_no_test_can_start_pip(installer_log, installer):
+    assert subprocess.run([*installer, "--version"]).returncode == 1
+    assert "--version" in installer_log.read_text()
+    installer_log.unlink()
+
+
+def test_a_multimodal_model_loads_without_an_installer(tmp_path, job, installer_log):
+    folder = tiny_models.save_multimodal_gemma3(tmp_path)
+    model = load_model(model_source(folder), job)
+    assert model.bridge.cfg.is_multimodal
+    assert not installer_log.exists()
+    [hidden] = model.read(TOKENS, [FINAL])
+    expected = reference_model(folder)(TOKENS).logits
+    torch.testing.assert_close(model.logits(hidden), expected, atol=1e-4, rtol=1e-4)
