@@ -53,5 +53,5 @@ def reference_model(folder, dtype="float32"):
 
 
 def blocks_of(reference):
-    body = reference.base_model
+    body = getattr(reference.base_model, "decoder", reference.base_model)
     return body.h if hasattr(body, "h") else body.layers

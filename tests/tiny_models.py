@@ -118,6 +118,35 @@ def save_multimodal_gemma3(folder, width=WIDTH, layers=LAYERS, seed=0):
     return _save(folder, "gemma3", tokenizer, seed, **parts)
 
 
+_ROTARY = _rotary_sizes(WIDTH, LAYERS) | {"head_dim": WIDTH // 4}
+_SIZES = {key: _ROTARY[key] for key in ("hidden_size", "num_hidden_layers", "num_attention_heads")}
+_OPT = _SIZES | {"ffn_dim": 2 * WIDTH, "max_position_embeddings": CONTEXT, "init_std": 0.2}
+_LINEAR = {f"linear_{part}_head_dim": 8 for part in ("key", "value")}
+_LINEAR |= {f"linear_num_{part}_heads": 2 for part in ("key", "value")}
+_LINEAR |= {"layer_types": ["linear_attention", "full_attention", "linear_attention"]}
+_SHARED = {"num_kv_shared_layers": 1, "layer_types": ["full_attention"] * LAYERS}
+_SHARED |= {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": VOCABULARY}
+WIRINGS = {
+    "gemma3": ("gemma3_text", _ROTARY | {"sliding_window": 12, "sliding_window_pattern": 2}),
+    "gemma4": ("gemma4_text", _ROTARY | _SHARED | {"global_head_dim": 8}),
+    "qwen3.5": ("qwen3_5_text", _ROTARY | _LINEAR | {"head_dim": 32}),
+    "pythia": ("gpt_neox", _SIZES | {"intermediate_size": 2 * WIDTH}),
+    "olmo2": ("olmo2", _ROTARY),
+    "opt": ("opt", _OPT),
+    "opt350": ("opt", _OPT | {"do_layer_norm_before": False, "word_embed_proj_dim": WIDTH // 2}),
+    "bloom": ("bloom", _SIZES),
+    "mamba": ("mamba", {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "state_size": 4}),
+}
+
+
+def save_wiring(folder, name):
+    if name not in WIRINGS:
+        return globals()[f"save_{name}"](folder)
+    kind, settings = WIRINGS[name]
+    tokenizer = tiny_tokenizer(pad_token="<pad>", eos_token="<eos>", bos_token="<bos>")
+    return _save(folder, kind, tokenizer, 0, **settings)
+
+
 def save_native(folder, width=WIDTH, layers=LAYERS, seed=0):
     """A model of a known process, with 9 tokens and a context of 16."""
     from safetensors.torch import save_file

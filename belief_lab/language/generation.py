@@ -10,8 +10,10 @@ import numpy as np
 import torch
 
 from belief_lab.errors import require
+from belief_lab.language import wiring
 from belief_lab.language.models import start_token
 from belief_lab.language.reader import FINAL, Model
+from belief_lab.runs import console
 from belief_lab.steering.edits import Edit
 
 Choose = Callable[[torch.Tensor], torch.Tensor]
@@ -57,16 +59,73 @@ def generate(
         " model reads. Lower steering.tokens or data.context.",
     )
     written = np.empty((len(of), tokens), np.int64)
+    reader = _Decoder.after if model.tried(_cache_works) else _Rereader
     used = sorted(set(of.tolist()), key=lambda i: (len(prompts[i]), i))
     per_group = max(1, batch_size * len(used) // max(1, len(of)), batch_size // 8)
     for first in range(0, len(used), per_group):
         group = used[first : first + per_group]
-        shared = _Decoder.after(model, [prompts[i] for i in group])
+        shared = reader(model, [prompts[i] for i in group])
         rows = np.flatnonzero(np.isin(of, group))
         for batch in np.array_split(rows, -(-len(rows) // batch_size)):
             decoder = shared.branch([group.index(i) for i in of[batch]])
-            written[batch] = decoder.write(tokens, choose, edit and edit[batch])
+            written[batch] = _write(decoder, tokens, choose, edit and edit[batch])
     return written
+
+
+def _write(
+    decoder: "_Decoder | _Rereader", tokens: int, choose: Choose, edit: Edit | None
+) -> np.ndarray:
+    model, written = decoder.model, []
+    for step in range(tokens):
+        hidden = decoder.step(edit, step)
+        require(
+            torch.isfinite(hidden).all(),
+            "The model overflowed while writing. Use --trainer.precision 32-true, or lower"
+            " steering.scales.",
+        )
+        written.append(choose(model.logits(hidden)[:, : len(model.tokenizer)]))
+        decoder.append(written[-1])
+    return torch.stack(written, 1).cpu().numpy()
+
+
+def _cache_works(model: Model) -> bool:
+    """Some architectures, such as Mamba, ignore the cache or the padding without a word."""
+    first, second = wiring.trial_tokens(model)
+    prompts = [first, second[1:]]
+    expected = _Rereader(model, prompts).step(None, 0)
+    try:
+        found = _Decoder.after(model, prompts).branch([0, 1]).step(None, 0)
+        works = wiring.is_close(found, expected, 1e-3 if model.is_float32 else 0.25)
+    except (TypeError, ValueError, AttributeError, IndexError):  # it has a cache of its own kind
+        works = False
+    if not works:
+        console.say("This model does not use the KV cache, so it writes slowly.")
+    return works
+
+
+@dataclass
+class _Rereader:
+    """Reads each whole text again for each new token."""
+
+    model: Model
+    texts: list[np.ndarray]
+
+    def branch(self, rows: list[int]) -> "_Rereader":
+        return _Rereader(self.model, [self.texts[row] for row in rows])
+
+    def step(self, edit: Edit | None, step: int) -> torch.Tensor:
+        last = np.array([len(text) - 1 for text in self.texts])[:, None]
+        tokens = np.array([np.pad(text, (0, last.max() + 1 - len(text))) for text in self.texts])
+        if edit is not None:
+            shifts = np.zeros((*tokens.shape, self.model.width), np.float32)
+            places = last + np.arange(-step, 1)
+            np.put_along_axis(shifts, places[..., None], edit.shifts(slice(step + 1)), 1)
+            edit = Edit(edit.site, shifts, np.ones(tokens.shape, bool))
+        [hidden] = self.model.gather(tokens, [FINAL], np.arange(tokens.shape[1]) == last, edit)
+        return torch.from_numpy(hidden)
+
+    def append(self, tokens: torch.Tensor) -> None:
+        self.texts = [np.append(*each) for each in zip(self.texts, tokens.tolist(), strict=True)]
 
 
 @dataclass
@@ -88,7 +147,8 @@ class _Decoder:
         tokens = torch.full(mask.shape, start_token(model.tokenizer))
         tokens[mask] = torch.from_numpy(np.concatenate(prompts)).long()
         mask, tokens = mask.long().to(model.device), tokens.to(model.device)
-        decoder = cls(model, DynamicCache(), mask[:, :-1], tokens[:, -1])
+        cache = DynamicCache(config=model.bridge.original_model.config)
+        decoder = cls(model, cache, mask[:, :-1], tokens[:, -1])
         if longest > 1:
             decoder._read(tokens[:, :-1])
         return decoder
@@ -98,20 +158,13 @@ class _Decoder:
         cache.reorder_cache(torch.tensor(rows))
         return _Decoder(self.model, cache, self.mask[rows], self.last[rows])
 
-    def write(self, tokens: int, choose: Choose, edit: Edit | None) -> np.ndarray:
-        written = []
-        for step in range(tokens):
-            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
-            with self.model.adding(edit, slice(step, step + 1)):
-                hidden = self._read(self.last[:, None])
-            require(
-                torch.isfinite(hidden).all(),
-                "The model overflowed while writing. Use --trainer.precision 32-true, or lower"
-                " steering.scales.",
-            )
-            self.last = choose(self.model.logits(hidden)[:, : len(self.model.tokenizer)])
-            written.append(self.last)
-        return torch.stack(written, 1).cpu().numpy()
+    def step(self, edit: Edit | None, step: int) -> torch.Tensor:
+        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+        with self.model.adding(edit, slice(step, step + 1)):
+            return self._read(self.last[:, None])
+
+    def append(self, tokens: torch.Tensor) -> None:
+        self.last = tokens
 
     def _read(self, tokens: torch.Tensor) -> torch.Tensor:
         positions = (self.mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 
-from belief_lab.errors import require
+from belief_lab.errors import UserError, require
+from belief_lab.language import wiring
 from belief_lab.language.sites import Site
 from belief_lab.steering.edits import Edit
 
@@ -19,12 +21,33 @@ if TYPE_CHECKING:
 FINAL = "unembed.hook_in"
 """The hook after the final norm."""
 Hooks = Sequence[Site | str]
+T = TypeVar("T")
 VOCABULARY_BLOCK = 16_384
 BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 
 
 class _Reached(Exception):
     """Ends a forward pass at the last hook that is wanted."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """Activations at a site, from which a pass goes on without running the blocks before it."""
+
+    site: Site
+    activations: np.ndarray
+    """(rows, width)."""
+    rows: np.ndarray
+    """(chunks, positions): each position's row, BOS included. Padding may name any."""
+
+    @classmethod
+    def of(cls, site: Site, stream: np.ndarray) -> Self:
+        """From (chunks, positions, width)."""
+        rows = np.arange(stream[..., 0].size).reshape(stream.shape[:2])
+        return cls(site, stream.reshape(rows.size, -1), rows)
+
+    def __getitem__(self, chunks: np.ndarray | slice) -> Self:
+        return replace(self, rows=self.rows[chunks])
 
 
 @dataclass(frozen=True)
@@ -37,6 +60,8 @@ class Model:
 
     bridge: Any
     tokenizer: Any
+    _trials: dict[tuple, Any] = field(default_factory=dict, init=False)
+    _edits: dict[Callable[..., Any], Site | str] = field(default_factory=dict, init=False)
 
     @property
     def width(self) -> int:
@@ -58,6 +83,10 @@ class Model:
     def device(self) -> str:
         return str(self.bridge.cfg.device or "cpu")
 
+    @property
+    def is_float32(self) -> bool:
+        return self.bridge.unembed.W_U.element_size() == 4
+
     def scan(
         self,
         chunks: np.ndarray,
@@ -65,6 +94,7 @@ class Model:
         positions: np.ndarray,
         *,
         edit: Edit | None = None,
+        start: Start | None = None,
         batch_size: int | None = None,
     ) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
         """Read chunks of tokens, each as far as the last of the positions that a mask marks.
@@ -78,22 +108,34 @@ class Model:
         for batch in _batches(lengths, batch_size, BATCH_TOKENS[self.device.partition(":")[0]]):
             span = slice(lengths[batch].max())
             with self.adding(edit and edit[batch], span):
-                streams = self.read(chunks[batch, span], sites)
+                streams = self.read(chunks[batch, span], sites, start=start and start[batch])
             chunk, position = np.nonzero(positions[batch])
             yield rows[batch[chunk], position], [stream[chunk, position] for stream in streams]
 
     def gather(
-        self, chunks: np.ndarray, sites: Hooks, positions: np.ndarray, edit: Edit | None = None
+        self,
+        chunks: np.ndarray,
+        sites: Hooks,
+        positions: np.ndarray,
+        edit: Edit | None = None,
+        start: Start | None = None,
     ) -> list[np.ndarray]:
         """All rows of a `scan` at once: (rows, width) for each site."""
         found: list[np.ndarray] = []
-        for rows, streams in self.scan(chunks, sites, positions, edit=edit):
+        for rows, streams in self.scan(chunks, sites, positions, edit=edit, start=start):
             found = found or [np.empty((positions.sum(), s.shape[1]), np.float32) for s in streams]
             for into, stream in zip(found, streams, strict=True):
                 into[rows] = stream.cpu().numpy()
         return found
 
-    def read(self, tokens: Tensor | np.ndarray, hooks: Hooks, **inputs: Any) -> list[Tensor]:
+    def read(
+        self,
+        tokens: Tensor | np.ndarray,
+        hooks: Hooks,
+        *,
+        start: Start | None = None,
+        **inputs: Any,
+    ) -> list[Tensor]:
         """Activations at each hook, from one pass that stops once it has them all."""
         import torch
 
@@ -102,6 +144,11 @@ class Model:
 
         def keeper(site: str) -> Callable[..., None]:
             def keep(activations: Tensor, hook: Any) -> None:
+                require(
+                    activations.shape[:-1] == tokens.shape or not _site(site),
+                    f"This model has no single residual stream: {site} has the shape"
+                    f" {tuple(activations.shape)} for {tuple(tokens.shape)} tokens.",
+                )
                 found[site] = activations.to(self.device, torch.float32, copy=True)
                 if len(found) == len(set(sites)):
                     raise _Reached
@@ -114,7 +161,12 @@ class Model:
             f"The model reads {self.context} tokens at most, not {tokens.shape[1]}; use fewer.",
         )
         inputs = inputs or {"use_cache": False}
-        with torch.no_grad(), suppress(_Reached), self._hooked({s: keeper(s) for s in sites}):
+        with (
+            self._resuming(start, sites, tokens.shape[1]),
+            torch.no_grad(),
+            suppress(_Reached),
+            self._hooked({site: keeper(site) for site in sites}),
+        ):
             self.bridge(tokens, return_type=None, **inputs)
         missing = [site for site in sites if site not in found]
         require(not missing, f"This model never reaches {', '.join(missing)}; name another site.")
@@ -125,9 +177,12 @@ class Model:
         """Within this, every pass goes on from `edit(activations)`, which sees float32."""
 
         def swap(activations: Tensor, hook: Any) -> Tensor:
-            return edit(activations.float().to(self.device)).to(activations)
+            if swap not in self._edits:
+                return activations
+            edited = edit(activations.float().to(self.device))
+            return wiring.replaced(_site(site), activations, edited)
 
-        with self._hooked({str(site): swap}):
+        with self._hooked({str(site): swap}), patch.dict(self._edits, {swap: site}):
             yield
 
     def adding(self, edit: Edit | None, positions: slice) -> AbstractContextManager[None]:
@@ -159,15 +214,59 @@ class Model:
         logits = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
         return self.bridge.adapter.apply_output_logits_transform(logits).to(self.device)
 
+    def check(self, hook: Site | str) -> None:
+        """Refuse a site that this model lacks, with the cause."""
+        site = _site(hook)
+        require(
+            not site or site.block < self.layers,
+            f"The model has no hook {hook}; its blocks run from 0 to {self.layers - 1}.",
+        )
+        if site and site.place == "mid":
+            cause = self.tried(wiring.why_no_middle, site.block)
+            require(
+                not cause,
+                f"Block {site.block} of this model has no hook_resid_mid: {cause}."
+                " Use its hook_resid_pre or hook_resid_post.",
+            )
+        require(
+            self.bridge.get_hook_point(str(hook)) is not None,
+            f"TransformerLens gives this architecture no hook {hook}; name another site or model.",
+        )
+
+    def tried(self, trial: Callable[..., T], *arguments: Any) -> T:
+        """The outcome of a trial of the wiring, run once and without the caller's edits."""
+        if (key := (trial, *arguments)) not in self._trials:
+            with patch.dict(self._edits, clear=True), patch.dict(self._trials, {key: None}):
+                outcome = trial(self, *arguments)
+            self._trials[key] = outcome
+        return self._trials[key]
+
+    def _resuming(
+        self, start: Start | None, sites: Hooks, length: int
+    ) -> AbstractContextManager[None]:
+        import torch
+
+        if start is None:
+            return nullcontext()
+        for site in map(_site, [*sites, *self._edits.values()]):
+            if site and (site.depth, site.block) < (start.site.depth, start.site.block):
+                raise ValueError(f"A pass that starts at {start.site} never reaches {site}.")
+        stream = torch.from_numpy(start.activations[start.rows[:, :length]])
+        return wiring.resuming(self, start.site, stream, self.tried(wiring.stand_in, start.site))
+
     @contextmanager
     def _hooked(self, hooks: dict[str, Callable[..., Any]]) -> Iterator[None]:
         for site in hooks:
-            require(
-                self.bridge.get_hook_point(site) is not None,
-                f"The model has no hook {site}; its blocks run from 0 to {self.layers - 1}.",
-            )
+            self.check(site)
         with self.bridge.hooks(fwd_hooks=list(hooks.items())):
             yield
+
+
+def _site(hook: Site | str) -> Site | None:
+    """None for a hook outside the residual stream."""
+    with suppress(UserError):
+        return Site.parse(str(hook))
+    return None
 
 
 def _batches(lengths: np.ndarray, size: int | None, tokens: int) -> Iterator[np.ndarray]:

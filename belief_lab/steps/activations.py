@@ -5,16 +5,19 @@ import numpy as np
 from belief_lab.datamodules.rows import Activations, Chunks, RowIndex, Rows, Tokens
 from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import Model
+from belief_lab.language.reader import Model, Start
 from belief_lab.language.saes import Sae, encode, load_sae
 from belief_lab.language.sites import Site
+from belief_lab.language.wiring import is_causal
 from belief_lab.runs import console
-from belief_lab.runs.files import File
+from belief_lab.runs.files import File, as_array
 from belief_lab.runs.stages import Job, stage
 from belief_lab.stats.splits import Split
 
 HUGE_NORM = 10
 """A row of text this many times longer than its shard's median is an attention sink."""
+left_out = as_array().each("left_out-{:05d}")
+"""A dense shard's BOS and sink rows, which only a pass that resumes from the site needs."""
 
 
 @stage("activations", parallel="shards", seeded=False, runs_model=True)
@@ -34,7 +37,7 @@ def extract(
     def files(shard: int) -> list[File]:
         return [
             out.index(shard),
-            *[out.dense(shard)] * (shard < dense),
+            *[out.dense(shard), left_out(out, shard)] * (shard < dense),
             *[out.latents(shard)] * bool(sae),
         ]
 
@@ -42,8 +45,14 @@ def extract(
         return
     encoder, has_bos = sae and load_sae(sae.path, job.device), bool(tokens.summary.read().bos)
     model = load_model(source, job)
+    require(
+        is_causal(model),
+        f"{source.location} lets a position see later tokens; name a causal language model.",
+    )
     for shard in console.track(shards, "reading the model"):
-        activations, index = read_shard(model, tokens.chunks(shard).read(), site, shard, has_bos)
+        chunks = tokens.chunks(shard).read()
+        others = left_out(out, shard) if shard < dense else None
+        activations, index = read_shard(model, chunks, site, shard, has_bos, others)
         if encoder is not None:
             out.latents(shard).write(encode(encoder, activations))
         if shard < dense:
@@ -59,9 +68,9 @@ def encode_rows(job: Job, out: Activations, *, rows: Rows, sae: Sae) -> None:
 
 
 def read_shard(
-    model: Model, chunks: Chunks, site: Site, shard: int, has_bos: bool
+    model: Model, chunks: Chunks, site: Site, shard: int, has_bos: bool, others: File | None = None
 ) -> tuple[np.ndarray, RowIndex]:
-    """A shard's rows, (rows, width), and their index. BOS and attention sinks are left out."""
+    """A shard's rows, (rows, width), and their index. BOS and attention sinks go to `others`."""
     [activations] = model.gather(chunks.tokens, [site], chunks.real)
     chunk, position = np.nonzero(chunks.real)
     norms = np.sqrt(np.einsum("ij,ij->i", activations, activations))
@@ -75,11 +84,25 @@ def read_shard(
     kept = np.ones(len(norms), bool)
     if has_bos:
         kept = (position > 0) & (norms <= HUGE_NORM * np.median(norms[position > 0]))
+    if others:
+        others.write(activations[~kept])
     chunk, position, tokens = chunk[kept], position[kept], chunks.tokens
     previous = np.where(position > 0, tokens[chunk, position - 1], -1)
     columns = [chunk, position, tokens[chunk, position], previous, chunks.document[chunk]]
     table = np.array([np.full(len(chunk), shard), *columns, chunks.split[chunk]], np.int32)
     return activations[kept], RowIndex(*table)
+
+
+def stored_start(rows: Rows, site: Site, shard: int) -> Start | None:
+    """Where the model can resume on a shard's chunks; None if its dense rows were not kept."""
+    if not (file := left_out(rows.activations, shard)).path.exists():
+        return None
+    index, others = rows.index(shard), rows.chunks(shard).real
+    numbers = np.zeros(others.shape, np.int64)
+    others[index.chunk, index.position] = False
+    numbers[index.chunk, index.position] = np.arange(len(index))
+    numbers[others] = len(index) + np.arange(others.sum())
+    return Start(site, np.concatenate([rows.dense(shard), file.read()]), numbers)
 
 
 def _first_shards(tokens: Tokens, wanted: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from belief_lab.datamodules.rows import Rows
 from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import FINAL, Model
+from belief_lab.language.reader import FINAL, Model, Start
 from belief_lab.language.saes import Decoder, Sae
 from belief_lab.language.sites import Site
 from belief_lab.runs.files import as_json
@@ -118,8 +118,8 @@ def _batch_losses(
             stream, hidden = model.read(tokens, [site, FINAL])
             reconstruction = torch.from_numpy(latents[mine] @ weights.decoder + weights.bias)
             stream[chunk, position] = reconstruction.to(stream)
-            with model.editing(site, lambda _, spliced=stream: spliced):  # type: ignore[misc]
-                [spliced_hidden] = model.read(tokens, [FINAL])
+            spliced = Start.of(site, stream.cpu().numpy())
+            [spliced_hidden] = model.read(tokens, [FINAL], start=spliced)
             has_next = position + 1 < chunks.length[batch][chunk]
             chunk, position = chunk[has_next], position[has_next]
             following = torch.from_numpy(tokens[chunk, position + 1]).long().to(model.device)

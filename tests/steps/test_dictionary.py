@@ -10,10 +10,13 @@ from sklearn.metrics import r2_score
 from belief_lab.datamodules import activations
 from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
 from belief_lab.errors import UserError
-from belief_lab.language.models import load_tokenizer, model_source
+from belief_lab.language.models import load_model, load_tokenizer, model_source
+from belief_lab.language.reader import FINAL
 from belief_lab.language.saes import Decoder
+from belief_lab.language.sites import Site
 from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
 from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps.activations import stored_start
 from belief_lab.steps.dictionary import read_rows, reread_rows
 from belief_lab.steps.health import reconstruction_scores
 from tests import tiny_models
@@ -235,3 +238,14 @@ def test_new_weights_saved_during_a_run_are_an_error(tmp_path):
     with pytest.raises(UserError, match="changed during the run"):
         read_rows(run, source, tokens, Sources(ModelSettings(str(model)), data, SAE))
     assert not list(run.cache.glob("activations/*/*"))
+
+
+def test_the_model_resumes_from_stored_rows_though_they_leave_out_bos(gpt2, tmp_path, job):
+    sae = SaeSettings(path=str(tiny_models.save_gemma_scope(tmp_path / "sae")))
+    data = small_data(tmp_path, dense_tokens=1)
+    rows = dictionary_of(new_run(tmp_path / "run"), gpt2, data, sae).rows
+    model, chunks = load_model(model_source(gpt2), job), rows.chunks(0)
+    given = chunks.tokens, [Site(1), FINAL], chunks.real
+    resumed = model.gather(*given, start=stored_start(rows, Site(1), 0))
+    np.testing.assert_allclose(resumed, model.gather(*given), atol=1e-5)
+    assert stored_start(rows, Site(1), rows.shards[-1]) is None
