@@ -22,6 +22,8 @@ class DataSettings:
     """The data set's configuration."""
     split: str = "train"
     """The data set's split."""
+    revision: str | None = None
+    """The data set's branch, tag or commit; its latest if unset."""
     text_field: str = "text"
     """The field of a record that holds its text."""
     encoding: str = "utf-8-sig"

@@ -31,6 +31,8 @@ class RatedDataSettings:
     """Whether quotation marks enclose cells (true) or are part of the text (false)."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark, for scores like 1,234 that can be read both ways."""
+    encoding: str | None = None
+    """Of a text table, such as cp1251 or gbk; detected if unset."""
 
 
 @section
