@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,9 @@ from belief_lab.runs.results import dumped
 from belief_lab.settings.parse import as_arguments
 from belief_lab.studies import load_config, study_named
 from belief_lab.studies.geometry.settings import GeometryConfig
+
+if TYPE_CHECKING:
+    from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,30 @@ class FinishedRun:
     def summary(self) -> str:
         """The findings in a few plain sentences."""
         return "\n".join(study_named(self.results["pipeline"]).summary(self.results))
+
+    def read(self, texts: str | Sequence[Any], candidate: str) -> "list[Reading]":
+        """Read new texts with a geometry run's candidate. A toy's texts are lists of tokens."""
+        return self._reader.read([texts] if isinstance(texts, str) else texts, candidate)
+
+    def model(self) -> Any:
+        """A geometry run's toy or language model, as a TransformerLens bridge."""
+        return self._reader.model.bridge
+
+    def sae(self) -> Any:
+        """A geometry run's SAE, as a sae-lens `SAE`."""
+        return self._reader.sae
+
+    def activations(self) -> "StoredRows":
+        """The residual stream that a geometry run stored, with its latents and tokens."""
+        from belief_lab.studies.geometry.reading import StoredRows
+
+        return StoredRows.of(self._reader.run.rows())
+
+    @cached_property
+    def _reader(self) -> "RunReader":
+        from belief_lab.studies.geometry.reading import RunReader, StoredRun
+
+        return RunReader(StoredRun.open(self.folder))
 
 
 def run(config: str | Path, settings: Mapping[str, Any] | None = None) -> Path:
@@ -84,6 +112,7 @@ def assess_cluster(
     targets: ArrayLike,
     groups: ArrayLike,
     tokens: ArrayLike | None = None,
+    positions: ArrayLike | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
     random_state: int = 0,
@@ -96,16 +125,18 @@ def assess_cluster(
         targets: (rows, t): the model's outputs, such as next-token log-probabilities.
         groups: (rows,): each row's document.
         tokens: (rows,). Without them there is no verdict.
+        positions: (rows,): each row's place in its document. Without them, only shape is tested.
         settings: Changes to the config by dotted name.
         random_state: Seeds the splits, networks and resamples.
 
     Returns:
         The cluster's entry of `candidates` in `results.json`, with `belief_like`, `reason`,
-        `n_vertices`, `controls` and `published`.
+        `dynamics`, `mixture`, `n_vertices`, `controls` and `published`.
     """
     require(not is_follower(), "assess_cluster runs in one process, not under torchrun or srun.")
     given = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
     given |= {} if tokens is None else {"tokens": tokens}
+    given |= {} if positions is None else {"positions": positions}
     arrays: dict[str, Any] = {key: _plain_array(values) for key, values in given.items()}
     with TemporaryDirectory() as name, console.silenced():
         folder, file = Path(name), Path(name, "cluster.npz")

@@ -1,4 +1,4 @@
-"""How often the verdict is right: `python -m benchmarks.calibration [--power] [--files NPZ ...]`.
+"""How often `mixture` is right: `python -m benchmarks.calibration [--power] [--files NPZ ...]`.
 
 Planted clusters get the `arrays` config's fit and tests at its defaults, with several in each
 bank to save time. Files go through that config itself.
@@ -60,16 +60,15 @@ def assess_planted(family: str, seeds: range, **sizes: Any) -> list[dict[str, An
         seeds, gather_evidence(planted, AanetSettings()).values(), strict=True
     ):
         controls = run_controls(evidence, least, 1, np.random.default_rng(seed))
+        [verdict] = decide([controls], least.alpha)
         about = {"n_vertices": evidence.k, "published": published_test(evidence, TestSettings())}
-        found.append(
-            plain(decide([controls], least.alpha)[0]) | plain(about | {"controls": controls})
-        )
+        found.append(plain(about | {"controls": controls, "mixture": verdict.holds}))
     return found
 
 
 def row(family: str, found: Sequence[dict[str, Any]]) -> str:
-    """Runs, published passes, belief-like verdicts with their K, and the controls that fail."""
-    ks = [entry["n_vertices"] for entry in found if entry["belief_like"]]
+    """Runs, published passes, mixtures with their K, and the controls that fail."""
+    ks = [entry["n_vertices"] for entry in found if entry["mixture"]]
     by_k = ", ".join(f"{ks.count(k)} with K = {k}" for k in sorted(set(ks))) or "0"
     failures = Counter(n for e in found for n, c in e["controls"].items() if c["passed"] is False)
     failing = [f"{name} {count}" for name, count in failures.most_common()]
@@ -85,7 +84,7 @@ def power(seeds: range) -> None:
         cells = []
         for noise in NOISES:
             found = assess_planted("triangle", seeds, documents=documents, noise=noise)
-            hits = sum(bool(e["belief_like"]) and e["n_vertices"] == 3 for e in found)
+            hits = sum(bool(e["mixture"]) and e["n_vertices"] == 3 for e in found)
             cells.append(f"{hits} of {len(seeds)}")
         print(f"| {20 * documents:,} | {' | '.join(cells)} |", flush=True)
 
@@ -100,7 +99,7 @@ def main() -> None:
     if options.power:
         power(seeds)
         return
-    print("| Family | Runs | Published test passes | Belief-like | Runs that fail each control |")
+    print("| Family | Runs | Published test passes | Mixture | Runs that fail each control |")
     print("| --- | --- | --- | --- | --- |")
     files = defaultdict(list)
     for file in options.files or []:

@@ -71,7 +71,8 @@ def cluster(config: GeometryConfig) -> str:
 
 def search(config: GeometryConfig) -> str:
     run, proposals = _clusters(config)
-    found = run.stage(search_simplices, proposals=proposals, settings=config.aanet).read()
+    ids = [proposal.id for proposal in proposals.listing()]
+    found = run.stage(search_simplices, proposals=proposals, ids=ids, settings=config.aanet).read()
     networks = sum(len(each.penalty) for each in found.values() if not isinstance(each, str))
     return (
         f"{networks:,} networks, {config.aanet.steps} steps: {run.timings['aanet_search']:.0f} s,"

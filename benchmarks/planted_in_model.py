@@ -16,6 +16,7 @@ import numpy as np
 from belief_lab.datamodules.rows import Activations, RowIndex, Rows
 from belief_lab.datamodules.samples import Sample
 from belief_lab.geometry.simplex import regular_simplex
+from belief_lab.geometry.verdict import decide
 from belief_lab.language.models import ModelSource
 from belief_lab.runs.folder import Run, open_folder
 from belief_lab.runs.stages import Job, stage
@@ -24,11 +25,11 @@ from belief_lab.stats.splits import Split
 from belief_lab.steps.activations import encode_rows
 from belief_lab.steps.dictionary import train_sae
 from belief_lab.studies import load_config
-from belief_lab.studies.geometry.assessment import assess, conclude
+from belief_lab.studies.geometry.assessment import assess
 from belief_lab.studies.geometry.methods import propose
+from belief_lab.studies.geometry.ranking import fit_leading
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.simplices import Fits
-from belief_lab.studies.geometry.study import fit_leading
 from belief_lab.studies.geometry.subjects.text import TextModel
 from belief_lab.studies.geometry.targets import (
     Samples,
@@ -40,6 +41,8 @@ from belief_lab.studies.geometry.targets import (
 )
 from benchmarks.proposals import WithoutNulls
 
+BY_SHAPE = ["--tests.screen=false", "--aanet.vertices=elbow", "--slow.enabled=false"]
+BY_SHAPE += ["--tests.candidates=10", "--output_dir=checkpoints/planted"]
 TARGET_SHARES = (0.2, 0.1, 0.05, 0.025)
 
 
@@ -110,8 +113,9 @@ def search(config: GeometryConfig, run: Run, source: ModelSource, real: Rows, sh
     for strength in TARGET_SHARES:
         changed = run.stage(plant_targets, tested=tested, real=targets, share=strength)
         tests = run.stage(assess, tested=tested, targets=changed, verdict=config.verdict)
-        entry = conclude(entries, tests, config.verdict.alpha)[ids.index(best)]
-        found = entry.verdict.belief_like and entry.ranked.n_vertices == 3 and follows(best) > 0.5
+        shapes = decide([tests.file(name).read()[0].controls for name in ids], config.verdict.alpha)
+        place = ids.index(best)
+        found = shapes[place].holds and entries[place].n_vertices == 3 and follows(best) > 0.5
         cells.append("found" if found else "no")
     return f"| {share:.1%} | {best}, R² {follows(best):.2f} | {' | '.join(cells)} |"
 
@@ -121,7 +125,7 @@ def main() -> None:
     parser.add_argument("--config", default="gpt2")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.02, 0.01, 0.005])
     options, arguments = parser.parse_known_args()
-    config = load_config(options.config, ["--output_dir=checkpoints/planted", *arguments])
+    config = load_config(options.config, [*BY_SHAPE, *arguments])
     assert isinstance(config, GeometryConfig)
     with open_folder(config.folder) as launcher:
         run = Run(config, launcher)

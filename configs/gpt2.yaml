@@ -15,7 +15,7 @@ sae:
   learning_rate: 0.005
 steering:  # a reduced grid; gemma2_9b has the full one
   enabled: true
-  candidates: 2
+  candidates: 1
   nulls: 1
   prompts: 8
   types: [1, 3]
@@ -31,3 +31,5 @@ labels:
 clustering:
   clusters: [150]
   min_firing: 0.0005
+tests:
+  candidates: 5

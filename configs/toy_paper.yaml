@@ -24,3 +24,6 @@ aanet:
   extrema_decay: true
   restarts: 3
   bank_size: 1024
+  vertices: elbow
+tests:
+  screen: false

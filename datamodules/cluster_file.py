@@ -10,7 +10,7 @@ import numpy as np
 from belief_lab.errors import UserError, require
 
 MAX_BYTES, MAX_LATENTS = 4_000_000_000, 2048
-LAYOUT = "latents (rows × m), decoder (m × d), targets (rows × t), groups (rows) and tokens (rows)"
+LAYOUT = "latents (rows × m), decoder (m × d), targets (rows × t), groups, tokens and positions"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class ClusterFile:
     """Numbered from 0."""
     tokens: np.ndarray | None
     """Numbered from 0."""
+    positions: np.ndarray | None = None
+    """Each row's place in its group. Given these, the rows are in that order."""
 
 
 def read_cluster(path: str | Path) -> ClusterFile:
@@ -42,7 +44,32 @@ def read_cluster(path: str | Path) -> ClusterFile:
     )
     require(len(targets) == rows, f"targets has {len(targets):,} rows, and latents has {rows:,}.")
     tokens = _labels(stored, "tokens", rows) if "tokens" in stored else None
-    return ClusterFile(latents, decoder, targets, _labels(stored, "groups", rows), tokens)
+    groups = _labels(stored, "groups", rows)
+    if "positions" not in stored:
+        return ClusterFile(latents, decoder, targets, groups, tokens)
+    positions = _positions(stored, groups)
+    order = np.lexsort([positions, groups])
+    tokens = None if tokens is None else tokens[order]
+    return ClusterFile(
+        latents[order], decoder, targets[order], groups[order], tokens, positions[order]
+    )
+
+
+def _positions(stored: dict[str, np.ndarray], groups: np.ndarray) -> np.ndarray:
+    _labels(stored, "positions", len(groups))
+    values = stored["positions"].ravel()
+    require(
+        values.dtype.kind in "fiu" and 0 <= values.min() <= values.max() < 2**31,
+        "positions must be whole numbers from 0 up: each row's place in its document.",
+    )
+    pairs = np.c_[groups, values.astype(np.int64)]
+    repeats = np.setdiff1d(np.arange(len(pairs)), np.unique(pairs, True, axis=0)[1])
+    require(
+        not len(repeats),
+        f"Row {repeats[:1].sum()} has the group and position of an earlier row. If positions"
+        " restart within a document, count them from its start, or make each part a group.",
+    )
+    return pairs[:, 1]
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -52,7 +79,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             size = sum(member.file_size for member in archive.infolist())
         require(size <= MAX_BYTES, f"{path} holds over {MAX_BYTES / 1e9:.0f} GB; give fewer rows.")
         with np.load(path, allow_pickle=False) as file:
-            names = ("latents", "decoder", "targets", "groups", "tokens")
+            names = ("latents", "decoder", "targets", "groups", "tokens", "positions")
             return {name: np.asarray(file[name]) for name in names if name in file}
     except UserError:
         raise

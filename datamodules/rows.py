@@ -24,6 +24,8 @@ class Chunks:
     length: np.ndarray
     document: np.ndarray
     split: np.ndarray
+    file: np.ndarray | None = None
+    """Its number among the corpus's files, where there are files."""
 
     @property
     def real(self) -> np.ndarray:

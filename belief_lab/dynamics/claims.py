@@ -3,11 +3,11 @@
 Each claim is a share of held-out squared error that something removes.
 """
 
-from scipy.spatial.distance import cdist
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from belief_lab.dynamics.codes import Coder
 from belief_lab.dynamics.timeline import Timeline
@@ -145,10 +145,17 @@ def forecasts(course: Course) -> Gain:
         rows, later = timeline.ahead(lag), np.zeros_like(codes)
         later[rows] = DISCOUNT**lag * codes[rows + lag]
         future.append(later[active])
-    return beyond_the_token(timeline[active], course.z[active], np.hstack(future))
+    return _beyond_the_token(timeline[active], course.z[active], np.hstack(future))
 
 
-def beyond_the_token(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> Gain:
+def used(timeline: Timeline, state: np.ndarray, targets: np.ndarray) -> Gain:
+    """By the state, of what the token leaves in the model's targets. Rows may be in any order."""
+    if timeline.train.all() or not timeline.train.any():
+        return Gain(*np.zeros((3, 0)))
+    return _beyond_the_token(timeline, timeline.centred(state), timeline.centred(targets))
+
+
+def _beyond_the_token(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> Gain:
     """What x predicts of y among rows of the same token, so that no table of tokens can gain.
 
     A row whose token occurs nowhere else on its side of the split is left out.

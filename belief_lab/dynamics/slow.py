@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from belief_lab.dynamics.timeline import OWN_MEAN_ROWS, Timeline
+from belief_lab.errors import require
 
 Batches = Callable[[], Iterable[tuple[np.ndarray, Timeline]]]
 """Gives the same rows (rows, width) each time that it is called, a batch at a time."""
 LEAST_AUTOCORRELATION = 0.1
-CLEAR_GAP = 1.3
+CLEAR_GAP = 1.25
 """Between the rates at which two neighbouring directions forget."""
 
 
@@ -31,11 +33,12 @@ class SlowDirections:
 def slow_directions(
     batches: Batches, lags: Sequence[int], components: int, count: int
 ) -> SlowDirections:
-    """Whiten the leading components, and find where they agree most with themselves `lags` later."""
+    """Whiten the leading components, and find where they most agree with their own future."""
     centres = _position_means(batches)
     same, later = _covariances(batches, centres, lags, train=True)
     variances, axes = np.linalg.eigh(same)
     kept = np.flatnonzero(variances > 1e-8 * variances[-1])[-components:]
+    require(len(kept), "The residual stream never varies at this site, but with position.")
     whiten = axes[:, kept] / np.sqrt(variances[kept])
     read = whiten @ np.linalg.eigh(whiten.T @ later @ whiten)[1][:, ::-1][:, : 2 * count]
     own, lagged = _covariances(batches, centres, lags, train=False, onto=read)
@@ -65,11 +68,12 @@ def _covariances(
     onto: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of rows with themselves, and with those that follow at the lags, made symmetric."""
-    same = later = np.zeros((1, 1))
+    same = later = np.zeros((1, 1), float)
     rows = pairs = 0
     for whole, timeline in batches():
         mine = timeline.train == train
-        x, own = whole[mine] - centres[timeline.positions[mine].clip(max=len(centres) - 1)], timeline[mine]
+        own = timeline[mine]
+        x = whole[mine] - centres[own.positions.clip(max=len(centres) - 1)]
         x = x if onto is None else x @ onto.astype(x.dtype)
         following = np.zeros_like(x)
         for lag in lags:
@@ -78,3 +82,17 @@ def _covariances(
             pairs += len(ahead)
         same, later, rows = same + x.T @ x, later + x.T @ following, rows + len(x)
     return same / max(rows, 1), (later + later.T) / max(2 * pairs, 1)
+
+
+def group_directions(autocorrelation: np.ndarray, most: int) -> list[range]:
+    """Runs of up to `most` directions that end at a clear gap in how fast they forget.
+
+    One variable may have several time scales, so while they fit, runs start from the slowest.
+    """
+    count = max(1, int((autocorrelation >= LEAST_AUTOCORRELATION).sum()))
+    rates = -np.log(autocorrelation[:count].clip(1e-6, 1 - 1e-6))
+    ends = [*(np.flatnonzero(rates[1:] > CLEAR_GAP * rates[:-1]) + 1).tolist(), count]
+    return [
+        range(end) if end <= most else range(start, min(end, start + most))
+        for start, end in pairwise([0, *ends])
+    ]

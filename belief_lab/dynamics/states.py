@@ -10,7 +10,6 @@ from belief_lab.dynamics.timeline import Timeline
 from belief_lab.geometry.elbows import LEAST_AXIS, linear_rank
 from belief_lab.settings.analysis import MAX_VERTICES
 
-Features = np.ndarray | csr_array
 MOST_WITHOUT_GAP = 7
 LEAST_PAIRS = 30
 
@@ -23,7 +22,7 @@ class StateMap:
     """(r, width): orthonormal directions of the residual stream."""
 
     @classmethod
-    def fit(cls, features: Features, write: np.ndarray) -> Self:
+    def fit(cls, features: np.ndarray | csr_array, write: np.ndarray) -> Self:
         """Up to the gap in the singular values. Inactive rows count, as zeros."""
         squares, basis = np.linalg.eigh(write.astype(float) @ write.T.astype(float))
         in_span, features = basis * np.sqrt(squares.clip(0)), features.astype(float)
@@ -36,7 +35,7 @@ class StateMap:
         into = in_span @ axes[:, ::-1][:, :rank]
         return cls(into, np.linalg.pinv(write, 1e-6).dot(into).T)
 
-    def __call__(self, features: Features) -> np.ndarray:
+    def __call__(self, features: np.ndarray | csr_array) -> np.ndarray:
         return features @ self.into
 
 

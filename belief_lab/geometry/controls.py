@@ -1,4 +1,4 @@
-"""The six controls. Each gives its effect on the test rows, for any weighting of documents."""
+"""The six shape controls. Each gives its effect on test rows, for any weighting of documents."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from belief_lab.stats.ridge import least_squares
 
 LEAST_DOCUMENTS = 30
 SHUFFLES = 4
+SEGMENT = "with two vertices it is a line, which has one dimension and no corners"
 
 
 class CannotRun(Exception):
@@ -33,7 +34,7 @@ def predictive(evidence: Evidence, rng: np.random.Generator) -> Effect:
 def multidimensional(evidence: Evidence, rng: np.random.Generator) -> Effect:
     """What the weights add to any summary with fewer dimensions than their simplex."""
     if evidence.k == 2:
-        return _no_effect
+        raise CannotRun(SEGMENT)
     points, targets, train, k = evidence.points, evidence.targets, evidence.train, evidence.k
     summaries = [
         rivals.best_directions(np.c_[points, evidence.weights], targets, train, k - 2),
@@ -76,7 +77,7 @@ def cornered(evidence: Evidence, rng: np.random.Generator) -> Effect:
     on those, so the effect is at most the cloud's flatness.
     """
     if evidence.k == 2:
-        return _no_effect
+        raise CannotRun(SEGMENT)
     test = ~evidence.train
     owner = np.unique(evidence.documents[test], return_inverse=True)[1]
     hulls, points = evidence.simplex.hulls, evidence.points[test]
@@ -213,11 +214,6 @@ def _shuffle_edges(
     weights = rng.permuted(hulls.weights(points), axis=0)
     weights[:, vertex] += 1 - weights.sum(1)
     return np.c_[weights @ hulls.vertices(), points[:, hulls.d :]]
-
-
-def _no_effect(counts: np.ndarray) -> np.ndarray:
-    """A segment has one dimension, and is its own ellipsoid."""
-    return np.zeros(len(counts))
 
 
 def _errors(evidence: Evidence, design: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From the six controls to `belief_like`."""
+"""From effects to outcomes, and from the six shape controls to `mixture`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from belief_lab.geometry.controls import CONTROLS, LEAST_DOCUMENTS, CannotRun
+from belief_lab.geometry.controls import CONTROLS, LEAST_DOCUMENTS, SEGMENT, CannotRun
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.resampling import Effect, bootstrap_counts, correct, monte_carlo_p
@@ -30,9 +30,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Verdict:
-    belief_like: bool | None
+    holds: bool | None
     p: float | None
-    """The largest of the controls'."""
+    """The largest of its parts'."""
     p_holm: float | None
     reason: str
 
@@ -40,7 +40,6 @@ class Verdict:
 def run_controls(
     evidence: Evidence, settings: VerdictSettings, family: int, rng: np.random.Generator
 ) -> dict[str, Outcome]:
-    """Every control, with enough resamples to pass Holm's threshold among `family` candidates."""
     documents = len(np.unique(evidence.documents[~evidence.train]))
     if documents < LEAST_DOCUMENTS:
         reason = f"it is active in {documents} test documents, and {LEAST_DOCUMENTS} are needed"
@@ -48,7 +47,6 @@ def run_controls(
     if evidence.train.sum() < LEAST_SELECT_ROWS:
         reason = f"it is active on fewer than {LEAST_SELECT_ROWS} select rows"
         return dict.fromkeys(CONTROLS, Outcome(reason=reason))
-    resamples = max(settings.resamples, ceil(5 * family / settings.alpha))
     outcomes = {}
     for (name, control), own in zip(CONTROLS.items(), rng.spawn(len(CONTROLS)), strict=True):
         try:
@@ -57,28 +55,45 @@ def run_controls(
             outcomes[name] = Outcome(reason=str(reason))
             continue
         least = getattr(settings, control.least)
-        observed = float(effect(np.ones((1, documents)))[0])
-        draws = _resample(effect, documents, resamples, own)
-        p = monte_carlo_p(~(draws > least))
-        low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-        outcomes[name] = Outcome(observed, p, p <= settings.alpha, least, (low, high))
+        outcomes[name] = measure(effect, documents, least, settings, family, own)
     return outcomes
 
 
+def measure(
+    effect: Effect,
+    documents: int,
+    least: float,
+    settings: VerdictSettings,
+    family: int,
+    rng: np.random.Generator,
+) -> Outcome:
+    """With enough resamples of documents to pass Holm's threshold among `family` candidates."""
+    resamples = max(settings.resamples, ceil(5 * family / settings.alpha))
+    observed = float(effect(np.ones((1, documents)))[0])
+    draws = _resample(effect, documents, resamples, rng)
+    p = monte_carlo_p(~(draws > least))
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return Outcome(observed, p, p <= settings.alpha, least, (low, high))
+
+
 def decide(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Verdict]:
-    """Verdicts for one family of candidates, by Holm's method on each one's largest p."""
-    largest = [_largest_p(controls) for controls in candidates]
+    """Whether each of a family is a mixture, by Holm's method on each one's largest p."""
+    largest = [1.0 if _is_segment(controls) else largest_p(controls) for controls in candidates]
     verdicts = []
     for controls, p, holm in zip(candidates, largest, correct(largest, "holm"), strict=True):
-        belief_like = None if holm is None else holm <= alpha
-        reason = _explain(controls, belief_like, len(candidates))
-        verdicts.append(Verdict(belief_like, p, holm, reason))
+        holds = None if holm is None else holm <= alpha
+        verdicts.append(Verdict(holds, p, holm, _explain(controls, holds, len(candidates))))
     return verdicts
 
 
-def _largest_p(controls: Mapping[str, Outcome]) -> float | None:
-    known = [outcome.p for outcome in controls.values() if outcome.p is not None]
-    return max(known) if len(known) == len(controls) else None
+def largest_p(outcomes: Mapping[str, Outcome]) -> float | None:
+    known = [outcome.p for outcome in outcomes.values() if outcome.p is not None]
+    return max(known) if len(known) == len(outcomes) else None
+
+
+def _is_segment(controls: Mapping[str, Outcome]) -> bool:
+    """And every other control could run."""
+    return {outcome.reason for outcome in controls.values()} == {None, SEGMENT}
 
 
 def _resample(
@@ -88,15 +103,17 @@ def _resample(
     return np.concatenate([effect(bootstrap_counts(documents, n, rng)) for n in sizes])
 
 
-def _explain(controls: Mapping[str, Outcome], belief_like: bool | None, family: int) -> str:
-    if belief_like:
+def _explain(controls: Mapping[str, Outcome], holds: bool | None, family: int) -> str:
+    if holds:
         return (
             "All six controls hold: it is a cornered, graded mixture that tracks context and"
             " predicts the output."
         )
     failed = [CONTROLS[name].failure for name, c in controls.items() if c.passed is False]
     shortfall = f"It was not shown that {', nor that '.join(failed)}." if failed else ""
-    if belief_like is None:
+    if _is_segment(controls):
+        return f"It is no mixture of three or more: {SEGMENT}. {shortfall}".strip()
+    if holds is None:
         reasons = dict.fromkeys(c.reason for c in controls.values() if c.reason)
         return f"No verdict: {'; '.join(reasons)}. {shortfall}".strip()
     return (

@@ -3,6 +3,8 @@
 from typing import Any
 
 PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
+MOST_BYTES = 8
+"""Tokens after which a character that is still not whole is shown as it is."""
 
 
 def around(tokenizer: Any, tokens: list[int], at: int) -> list[str]:
@@ -18,3 +20,23 @@ def around(tokenizer: Any, tokens: list[int], at: int) -> list[str]:
         whole[start:end],
         whole[end:].rstrip(PART_OF_A_CHARACTER),
     ]
+
+
+def pieces(tokenizer: Any, tokens: list[int]) -> list[str]:
+    """Each token's text, which join to the whole. A split character goes to its last token."""
+    found, first = [], 0
+    for end in range(1, len(tokens) + 1):
+        before = tokenizer.decode(tokens[max(0, first - 1) : first])  # for a leading space
+        text = tokenizer.decode(tokens[max(0, first - 1) : end])[len(before) :]
+        if before.endswith(PART_OF_A_CHARACTER):
+            text = tokenizer.decode(tokens[first:end])
+        is_whole = not text.endswith(PART_OF_A_CHARACTER) or end - first > MOST_BYTES
+        found.append(text if is_whole else "")
+        first = end if is_whole else first
+    return found
+
+
+def token_name(tokenizer: Any, token: int) -> str:
+    """One token, to stand alone in a list."""
+    text = tokenizer.decode([int(token)]).replace("\n", "↵")
+    return f"⟨bytes {token}⟩" if PART_OF_A_CHARACTER in text else text

@@ -32,7 +32,7 @@ class Written:
 def written_in(folder: Path, main: str = RESULTS) -> Written:
     """Those of a run or, if the `main` file is the comparison, of a sweep."""
     try:
-        return as_json(Written).at(folder / OWN, Path(main).stem).read()
+        return as_json(Written).at(folder / OWN, f"{Path(main).stem}.outputs").read()
     except (OSError, ValueError):
         return _in_format_1(folder, main)
 
@@ -84,7 +84,7 @@ def publish(outbox: Path, folder: Path, findings: str, main: str = RESULTS) -> N
         _archive(folder, present, earlier.config)
     config = (outbox / CONFIG).read_text("utf-8") if CONFIG in names else None
     written = Written({name: checksum(outbox / name) for name in names}, findings, config)
-    as_json(Written).at(folder / OWN, Path(main).stem).write(written)
+    as_json(Written).at(folder / OWN, f"{Path(main).stem}.outputs").write(written)
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (outbox / name).replace(folder / name)

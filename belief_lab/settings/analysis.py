@@ -46,11 +46,32 @@ class SubspaceSettings:
 
 
 @section
+class SlowSettings:
+    """The directions of the residual stream that change most slowly along a text."""
+
+    enabled: bool | None = None
+    """Whether to propose candidates this way too; if unset, only for text."""
+    lags: list[int] = Field(default=[4, 8, 16], min_length=1)
+    """A slow direction agrees with itself so many tokens later."""
+    components: int = Field(default=256, ge=2)
+    """Leading principal components that are searched."""
+    directions: int = Field(default=10, ge=1, le=100)
+    """The slowest so many are grouped into candidates."""
+    layer_tokens: int = Field(default=12_288, ge=0)
+    """Tokens with which every layer is searched, to show where slow states live; 0 skips that."""
+
+    def __post_init__(self) -> None:
+        require(min(self.lags) > 0, f"slow.lags is {self.lags}; use numbers from 1 up.")
+
+
+@section
 class AanetSettings:
     """The networks that fit simplices."""
 
     max_vertices: int = Field(default=8, ge=3, le=MAX_VERTICES)
     """K runs from 2 to this."""
+    vertices: Literal["rank", "elbow"] = "rank"
+    """K is the linear rank plus one where the singular values have a gap; or always the elbow."""
     hidden: list[int] = field(default_factory=lambda: [64, 32])
     """The encoder's widths; the decoder mirrors them."""
     steps: int = Field(default=1000, ge=1)
@@ -90,6 +111,10 @@ class TestSettings:
 
     candidates: int = Field(default=10, ge=1)
     """Leading candidates of each method; as many nulls are tested beside them."""
+    screen: bool = True
+    """Rank by a quick test of updating, and fit only the leaders; or fit all, and rank by shape."""
+    screen_rows: int = Field(default=30_000, ge=100)
+    """Most rows of a candidate in that quick test."""
     rows: int = Field(default=4000, ge=100)
     """Most rows of a candidate in each of the select and test splits."""
     targets: int = Field(default=50, ge=2)
@@ -113,7 +138,7 @@ class TestSettings:
 
 @section
 class VerdictSettings:
-    """The six controls behind `belief_like`."""
+    """The claims behind `belief_like`, and the shape controls behind `mixture`."""
 
     alpha: float = Field(default=0.05, gt=0, lt=1)
     """Family-wise level, by Holm's method across candidates."""
@@ -125,3 +150,17 @@ class VerdictSettings:
     """Least effect of `joint`, as a share of the cloud's variance."""
     resamples: int = Field(default=2000, ge=100)
     """Of documents; raised as needed to reach Holm's threshold."""
+    least_carried: float = Field(default=0.5, ge=0, lt=1)
+    """Least effect of `carried`. This and the next four are shares of squared error."""
+    least_updated: float = Field(default=0.05, ge=0, lt=1)
+    """Of `updated`."""
+    least_lasting: float = Field(default=0.01, ge=0, lt=1)
+    """Of `lasting`."""
+    least_graded: float = Field(default=0.05, ge=0, lt=1)
+    """Of the claim `graded`."""
+    least_gain: float = Field(default=0.0002, ge=0, lt=1)
+    """Of `forecasts` and `used`, and in nats of `helps`. Below it, an effect counts as none."""
+    rows: int = Field(default=100_000, ge=100)
+    """Most rows of a candidate in the test of updating."""
+    edited_tokens: int = Field(default=3072, ge=100)
+    """Tokens that the model reads again for `helps`."""

@@ -39,13 +39,15 @@ class Search:
     """For K = 2, 3, …, as shares of the variance."""
     penalty: list[float]
     elbow: Elbow
-    """Ours: it sets K."""
+    """Ours: it sets K where the linear rank does not."""
     reconstruction_elbow: Elbow
     penalty_elbow: Elbow
     """These two are the paper's, for its filter."""
     tightness: float
     misfit: float
     """The effects of `cornered` and `joint`."""
+    linear_rank: int | None = None
+    """The axes before a gap in the cloud's singular values, if there is one."""
 
 
 def unfit(fit: np.ndarray, select: np.ndarray, write: np.ndarray) -> str | None:

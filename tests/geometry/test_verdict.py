@@ -41,15 +41,15 @@ def verdict_of(evidence):
 
 
 @pytest.mark.parametrize(("family", "k"), MIXTURES.items())
-def test_a_planted_mixture_is_belief_like(evidence, family, k):
+def test_a_planted_mixture_is_found(evidence, family, k):
     assert evidence[family].k == k
-    assert verdict_of(evidence[family]).belief_like
+    assert verdict_of(evidence[family]).holds
 
 
 @pytest.mark.parametrize(("family", "control"), CAUGHT_BY.items())
 def test_each_control_rejects_its_look_alike_and_says_so(evidence, family, control):
     verdict = verdict_of(evidence[family])
-    assert verdict.belief_like is False
+    assert verdict.holds is False
     assert CONTROLS[control].failure in verdict.reason
 
 
@@ -69,7 +69,7 @@ def test_without_tokens_or_enough_documents_there_is_no_verdict(evidence):
         ({"documents": triangle.documents % 29}, "30 are needed"),
     ]:
         verdict = verdict_of(replace(triangle, **changes))
-        assert verdict.belief_like is None and reason in verdict.reason
+        assert verdict.holds is None and reason in verdict.reason
 
 
 def test_holm_is_applied_to_each_candidates_largest_p():
@@ -78,7 +78,7 @@ def test_holm_is_applied_to_each_candidates_largest_p():
         return outcomes | {"joint": Outcome(1, largest, largest <= 0.05)}
 
     verdicts = decide([controls(0.01), controls(0.04), controls(0.5)], 0.05)
-    assert [verdict.belief_like for verdict in verdicts] == [True, False, False]
+    assert [verdict.holds for verdict in verdicts] == [True, False, False]
     assert "once 3 candidates are allowed for" in verdicts[1].reason
 
 

@@ -1,10 +1,11 @@
 """Test each candidate, then correct the p-values across candidates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex
+from belief_lab.dynamics.verdict import decide_beliefs
 from belief_lab.geometry import diagnostics, published
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.geometry.published import Comparison, Divergence, Published, near_vertex
@@ -16,11 +17,14 @@ from belief_lab.settings.analysis import TestSettings, VerdictSettings
 from belief_lab.stats.arrays import Array
 from belief_lab.stats.resampling import correct
 from belief_lab.stats.splits import Split
-from belief_lab.studies.geometry.results import Measured, Ranked, Repeat, Tried
+from belief_lab.studies.geometry.results import Measured, Ranked, Repeat, Tried, Verdicts
 from belief_lab.studies.geometry.simplices import Fitted
+from belief_lab.studies.geometry.swaps import Swaps
 from belief_lab.studies.geometry.targets import Predictions, Targets, Tested
+from belief_lab.studies.geometry.updating import UNORDERED, Updates
 
 DRAWN_ROWS = 1500
+SHAPE_ALONE = "Without positions the rows have no order, so this verdict is on their shape alone."
 
 
 @dataclass(frozen=True)
@@ -67,18 +71,28 @@ def assess(
         out.file(name).write((found, drawing))
 
 
-def conclude(chosen: list[Ranked], tests: Tests, alpha: float) -> list[Tried]:
-    """Each candidate with its tests and verdict. Candidates and nulls are corrected apart."""
+def conclude(
+    chosen: list[Ranked], tests: Tests, updates: Updates, swaps: Swaps | None, alpha: float
+) -> list[Tried]:
+    """Each candidate with its tests and verdicts. Candidates and nulls are corrected apart."""
     tried = {}
     for is_null in (False, True):
-        family = [each for each in chosen if each.proposal.is_null == is_null]
-        measured = [tests.file(each.proposal.id).read()[0] for each in family]
+        family = {each.proposal.id: each for each in chosen if each.proposal.is_null == is_null}
+        measured = [tests.file(name).read()[0] for name in family]
         near = _bonferroni([found.published.near_vertex for found in measured])
         interior = _bonferroni([found.published.interior for found in measured])
-        verdicts = decide([found.controls for found in measured], alpha)
-        for n, (each, found) in enumerate(zip(family, measured, strict=True)):
-            corrected = replace(found.published, near_vertex=near[n], interior=interior[n])
-            tried[each.proposal.id] = Tried(each, replace(found, published=corrected), verdicts[n])
+        helps = {name: {"helps": swaps.file(name).read()} if swaps else {} for name in family}
+        dynamics = [updates.file(name).read()[0] | helps[name] for name in family]
+        shapes = decide([found.controls for found in measured], alpha)
+        for n, (name, belief) in enumerate(
+            zip(family, decide_beliefs(dynamics, alpha), strict=True)
+        ):
+            if dynamics[n]["carried"].reason == UNORDERED:
+                belief = replace(shapes[n], reason=f"{shapes[n].reason} {SHAPE_ALONE}")
+            verdicts = Verdicts(*astuple(belief), *astuple(shapes[n]))
+            corrected = replace(measured[n].published, near_vertex=near[n], interior=interior[n])
+            found, memory = replace(measured[n], published=corrected), updates.file(name).read()[1]
+            tried[name] = Tried(family[name], found, verdicts, dynamics[n], memory)
     return [tried[each.proposal.id] for each in chosen]
 
 

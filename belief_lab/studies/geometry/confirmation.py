@@ -1,104 +1,62 @@
 """An earlier run's candidates, frozen, for testing on other data."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from pathlib import Path
 from typing import Any, Self
 
-from belief_lab.datamodules.rows import Tokens
+import numpy as np
+
+from belief_lab.datamodules.rows import Chunks, Tokens
 from belief_lab.errors import require
-from belief_lab.runs.files import adapter, checksum
-from belief_lab.runs.folder import read_results
-from belief_lab.runs.outputs import CONFIG, relocated, written_in
-from belief_lab.runs.stages import Job, R, Source, damaged_files, stage
-from belief_lab.settings.files import parse_yaml
-from belief_lab.settings.parse import build_config
+from belief_lab.runs.files import adapter
+from belief_lab.runs.stages import Job, Source, stage
+from belief_lab.stats.splits import Split, assign_splits
 from belief_lab.studies.geometry.results import Proposal, Ranked
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.simplices import Fits
-
-MOST_SHARED = 0.05
+from belief_lab.studies.geometry.stored import StoredRun
 
 
 @dataclass(frozen=True)
 class Earlier:
-    folder: Path
-    cache: Path
-    results: dict[str, Any]
+    run: StoredRun
     candidates: list[Ranked]
     """The candidates to confirm."""
 
     @classmethod
     def open(cls, config: GeometryConfig) -> Self:
         """Refuse a config that differs from the earlier one in what must stay frozen."""
-        folder = Path(config.confirm.run or "").expanduser().resolve()
-        results = read_results(folder)
+        run = StoredRun.open(config.confirm.run or "")
+        before, start = run.config, f"start from {run.folder}/config.yaml"
         require(
-            results["pipeline"] == "geometry"
-            and "arrays" != results["subject"]["kind"] == config.subject,
-            f"confirm.run must be a run on the same model; start from {folder}/config.yaml.",
+            before.subject == config.subject, f"confirm.run must be on the same model; {start}."
         )
-        before = config_of(folder)
         require(not before.confirm.run, "confirm.run is itself a confirmation; name the first run.")
         require(
-            folder != config.folder.resolve(),
+            run.folder != config.folder.resolve(),
             "A confirmation needs a folder of its own; set --output_dir.",
         )
         require(
             (before.model.site, before.process.kinds) == (config.model.site, config.process.kinds),
-            f"The site and process must be the earlier run's; start from {folder}/config.yaml.",
+            f"The site and process must be the earlier run's; {start}.",
         )
         require(
             config.subject == "language" or config.seed != before.seed,
             "The same seed would draw the same sequences; confirm with another --seed.",
         )
-        known = {entry["id"]: entry for entry in results["candidates"]}
+        known = {entry["id"]: entry for entry in run.results["candidates"]}
         found = [name for name, e in known.items() if e["belief_like"] and not e["is_null"]]
         ids = list(dict.fromkeys(config.confirm.candidates)) or found
         require(
             ids and set(ids) <= set(known),
             f"Set confirm.candidates to some of that run's ids: {', '.join(known)}.",
         )
-        cache = Path(before.cache_dir or folder / "stages").expanduser().resolve()
-        return cls(folder, cache, results, [_ranked(known[name]) for name in ids])
-
-    def stored(self, label: str, handle: type[R]) -> R:
-        path = self.cache / self.results["stages"][label]["path"]
-        require(
-            not damaged_files(path),
-            f"The earlier run's {label} in {path} is missing or damaged; run its command again.",
-        )
-        return handle.open(path)
+        return cls(run, [_ranked(known[name]) for name in ids])
 
     def files(self) -> dict[str, Source]:
         ids = [each.proposal.id for each in self.candidates]
-        paths = {name: self.folder / "candidates" / f"{name}.safetensors" for name in ids}
-        written = written_in(self.folder).checksums
-        for path in paths.values():
-            known = written.get(f"candidates/{path.name}")  # format 1 has no checksums
-            intact = path.is_file() and known in (None, checksum(path))
-            require(intact, f"{path} is missing or damaged; run the earlier command again.")
-        return {name: Source.of(path) for name, path in paths.items()}
-
-    def check_new_text(self, source: Source, tokens: Tokens) -> None:
-        require(
-            source.fingerprint == self.results["subject"]["fingerprint"],
-            f"model.name is not the model, or not the revision, that {self.folder} studied.",
-        )
-        new = _chunk_hashes(tokens)
-        shared = len(new & _chunk_hashes(self.stored("tokens", Tokens))) / len(new)
-        require(
-            shared <= MOST_SHARED,
-            f"{shared:.0%} of this text was in the earlier run; confirm on another corpus.",
-        )
-
-
-def config_of(folder: Path) -> GeometryConfig:
-    """The config that made a run's results, whatever has been done to its file since."""
-    file = folder / CONFIG
-    made = parse_yaml(written_in(folder).config or file.read_bytes(), str(file))
-    return build_config(GeometryConfig, relocated(file, made), [])
+        return {name: Source.of(self.run.candidate_file(name)) for name in ids}
 
 
 def _ranked(entry: dict[str, Any]) -> Ranked:
@@ -112,7 +70,38 @@ def copy_candidates(job: Job, out: Fits, *, files: dict[str, Source]) -> None:
         shutil.copyfile(file.location, out.file(name).path)
 
 
-def _chunk_hashes(tokens: Tokens) -> set[bytes]:
-    shards = (tokens.chunks(shard).read() for shard in tokens.shards)
-    rows = (row for chunks in shards for row in zip(chunks.tokens, chunks.length, strict=True))
-    return {sha256(ids[:length].tobytes()).digest() for ids, length in rows}
+def seen_documents(tokens: Tokens, earlier: Tokens) -> set[int]:
+    """Those that open as one of the earlier run's did, whatever the length of its chunks."""
+    size = min(each.chunks(0).read().tokens.shape[1] for each in (tokens, earlier))
+    known = set(_openings(earlier, size).values())
+    return {document for document, opening in _openings(tokens, size).items() if opening in known}
+
+
+@stage("new_tokens")
+def leave_out_seen(job: Job, out: Tokens, *, tokens: Tokens, earlier: Tokens) -> None:
+    """The documents that the earlier run did not draw, numbered and split afresh."""
+    summary = tokens.summary.read()
+    new = np.setdiff1d(np.arange(summary.documents), list(seen_documents(tokens, earlier)))
+    require(
+        len(new) >= len(Split),
+        f"{1 - len(new) / summary.documents:.0%} of this text was in the earlier run; confirm on"
+        " another corpus, or with another --seed or more data.tokens.",
+    )
+    total = 0
+    for chunks in (tokens.chunks(shard).read() for shard in tokens.shards):
+        if (kept := np.isin(chunks.document, new)).any():
+            own = Chunks(*(a if a is None else a[kept] for a in vars(chunks).values()))
+            documents = np.searchsorted(new, own.document)
+            splits, total = assign_splits(documents, job.seed), total + (own.length - 1).sum()
+            out.chunks(len(out.shards)).write(replace(own, document=documents, split=splits))
+    out.summary.write(replace(summary, tokens=int(total), documents=len(new)))
+
+
+def _openings(tokens: Tokens, size: int) -> dict[int, bytes]:
+    found: dict[int, bytes] = {}
+    for chunks in (tokens.chunks(shard).read() for shard in tokens.shards):
+        for ids, length, document in zip(
+            chunks.tokens, chunks.length, chunks.document, strict=True
+        ):
+            found.setdefault(int(document), sha256(ids[: min(length, size)].tobytes()).digest())
+    return found

@@ -8,7 +8,7 @@ import numpy as np
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.geometry.candidates import Cluster
 from belief_lab.geometry.published import near_vertex, place_in_group, vertex_rows
-from belief_lab.language.excerpts import around
+from belief_lab.language.excerpts import around, token_name
 from belief_lab.language.models import ModelSource, load_tokenizer
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
@@ -64,7 +64,7 @@ def find_contexts(
         k, candidate = fitted.simplex.network.k, fitted.candidate
         numbers = candidate.latents if isinstance(candidate, Cluster) else range(len(shown) - k)
         tokens = targets.file(name).read().tokens
-        likely = [] if tokens is None else [tokenizer.decode([int(token)]) for token in tokens[0]]
+        likely = [] if tokens is None else [token_name(tokenizer, token) for token in tokens[0]]
         features = [*map(FeatureContexts, numbers, shown[k:])]
         out.file(name).write(Excerpts(shown[:k], features, likely))
 

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
-from plotly.colors import hex_to_rgb
 
 from belief_lab.geometry.simplex import polygon
 from belief_lab.report.style import COLOURS, GREY, LEGEND_ABOVE, PLANE, as_colours
+from belief_lab.studies.geometry.passages import blend, vertex_colour
 
 Entry = dict[str, Any]
 HEIGHT = 350
+INK = "#333"
+"""For what belongs to no vertex, since colours stand for vertices."""
 
 
 def ternary(drawing: Entry) -> go.Figure:
@@ -41,7 +43,7 @@ def centroids(drawing: Entry, contexts: Entry | None) -> go.Figure:
 
 def linear_view(drawing: Entry) -> go.Figure:
     rows = _rows(np.array(drawing["plane"]), np.array(drawing["weights"]))
-    figure = go.Figure([rows, *_outline(np.array(drawing["corners"]), 1.12)])
+    figure = go.Figure([rows, *_outline(np.array(drawing["corners"]), 1.2)])
     return figure.update_layout(
         height=HEIGHT,
         showlegend=False,
@@ -50,15 +52,17 @@ def linear_view(drawing: Entry) -> go.Figure:
     )
 
 
-def elbows(search: Entry) -> go.Figure:
-    figure, chosen = go.Figure(), search["elbow"]["k"]
+def elbows(search: Entry, chosen: int) -> go.Figure:
+    figure = go.Figure()
     curves = {
         "reconstruction": (1, [1, *search["reconstruction"]]),
         "simplex penalty": (2, search["penalty"]),
     }
-    for name, (first, losses) in curves.items():
+    for dash, (name, (first, losses)) in zip(("solid", "dash"), curves.items(), strict=True):
         ks = list(range(first, first + len(losses)))
-        figure.add_scatter(x=ks, y=np.clip(losses, 1e-7, None), name=name, mode="lines+markers")
+        figure.add_scatter(
+            x=ks, y=np.clip(losses, 1e-7, None), name=name, line={"color": INK, "dash": dash}
+        )
     figure.add_vline(chosen, line={"color": GREY, "dash": "dot"})
     return figure.update_layout(
         height=HEIGHT,
@@ -73,8 +77,9 @@ def prediction(drawing: Entry) -> go.Figure | None:
     if not splits:
         return None
     figure = go.Figure()
-    for colour, (name, pairs) in zip(COLOURS, splits.items(), strict=False):
-        marker = {"color": colour, "size": 6, "opacity": 0.75}
+    for name, pairs in splits.items():
+        symbol = "circle" if name == "near_vertex" else "diamond-open"
+        marker = {"color": INK, "symbol": symbol, "size": 6, "opacity": 0.75}
         figure.add_scatter(
             x=pairs[:, 1], y=pairs[:, 0], name=name.replace("_", " "), mode="markers", marker=marker
         )
@@ -104,15 +109,16 @@ def prediction_and_steering(entries: list[Entry]) -> go.Figure | None:
 
 
 def search_overview(table: list[Entry], tested: list[Entry]) -> go.Figure | None:
+    """By the quick test of updating or, where there was none, by shape."""
     verdicts = {entry["id"]: entry["belief_like"] for entry in tested}
+    axes = {"screen.updated": "updated", "screen.carried": "carried"}
+    if not any("screen.carried" in row for row in table):
+        axes = {"search.elbow.strength": "strength of the elbow", "search.tightness": "cornered"}
+    (x, across), (y, up) = axes.items()
     rows: list[Entry] = [row | {"belief_like": verdicts.get(row["id"])} for row in table]
-    rows = [row for row in rows if row["rank"] and row["n_vertices"] >= 3]
-    points = [(row, row["search.elbow.strength"], row["search.tightness"]) for row in rows]
-    if len(points) < 2:
+    if len(points := [(row, row[x], row[y]) for row in rows if row.get(y) is not None]) < 2:
         return None
-    return _by_kind(points).update_layout(
-        xaxis_title="strength of the elbow", yaxis_title="effect of cornered, on select rows"
-    )
+    return _by_kind(points).update_layout(xaxis_title=across, yaxis_title=up)
 
 
 def _by_kind(points: list[tuple[Entry, float, float]]) -> go.Figure:
@@ -134,14 +140,8 @@ def _by_kind(points: list[tuple[Entry, float, float]]) -> go.Figure:
     return figure
 
 
-def vertex_colour(vertex: int) -> str:
-    return COLOURS[vertex % len(COLOURS)]
-
-
 def _blend(weights: np.ndarray) -> list[str]:
-    palette = np.array([hex_to_rgb(vertex_colour(k)) for k in range(weights.shape[1])]) / 255
-    shares = np.nan_to_num(weights).clip(1e-6) ** 2
-    return as_colours(shares / shares.sum(1, keepdims=True) @ palette)
+    return as_colours(blend(weights))
 
 
 def _rows(places: np.ndarray, weights: np.ndarray) -> go.Scatter:
@@ -159,14 +159,15 @@ def _outline(corners: np.ndarray, outward: float) -> list[go.Scatter]:
     names = [f"<b>V{k}</b>" for k in range(len(corners))]
     colours = [vertex_colour(k) for k in range(len(corners))]
     line = {"color": "#555", "width": 1}
+    badge = {"size": 26, "color": "white", "line": {"color": colours, "width": 3}}
     return [
         go.Scatter(x=edges[:, 0], y=edges[:, 1], mode="lines", line=line, hoverinfo="skip"),
-        go.Scatter(x=x, y=y, text=names, mode="text", textfont_color=colours, hoverinfo="skip"),
+        go.Scatter(x=x, y=y, text=names, mode="markers+text", marker=badge, hoverinfo="skip"),
     ]
 
 
 def _in_polygon(points: go.Scatter, k: int) -> go.Figure:
-    figure = go.Figure([points, *_outline(polygon(k), 1.15)])
+    figure = go.Figure([points, *_outline(polygon(k), 1.2)])
     margin = {"l": 10, "r": 10, "t": 10, "b": 10}
     figure.update_layout(height=HEIGHT, showlegend=False, margin=margin)
-    return figure.update_xaxes(PLANE, range=[-1.3, 1.3]).update_yaxes(PLANE, scaleanchor="x")
+    return figure.update_xaxes(PLANE, range=[-1.4, 1.4]).update_yaxes(PLANE, scaleanchor="x")

@@ -4,51 +4,76 @@ from typing import Any
 
 from belief_lab.studies.geometry.methods import METHODS
 
-Results = dict[str, Any]
+Entry = dict[str, Any]
 TITLES = {name: method.title for name, method in METHODS.items()}
+WORDS = 3
 
 
-def families(results: Results) -> tuple[list[Results], list[Results]]:
-    """The tested candidates, and the tested nulls."""
-    entries = results["candidates"]
+def families(results: Entry) -> tuple[list[Entry], list[Entry]]:
+    """The tested candidates, and the tested nulls. Format 1 tested only their shape."""
+    older = {"dynamics": {}, "memory": None}
+    entries = [
+        older | {"mixture": e["belief_like"], "mixture_reason": e["reason"]} | e
+        for e in results["candidates"]
+    ]
     return [e for e in entries if not e["is_null"]], [e for e in entries if e["is_null"]]
 
 
-def title(results: Results) -> str:
+def lead(results: Entry) -> Entry:
+    """The belief-like candidate that matters most to the model, or else the nearest miss."""
+
+    def merit(entry: Entry) -> tuple[bool, int, float]:
+        claims = {n: c for n, c in entry["dynamics"].items() if c["effect"] is not None}
+        effect = claims.get("helps") or claims.get("carried") or {"effect": 0}
+        passes = sum(bool(c["passed"]) for c in (claims or entry["controls"]).values())
+        return bool(entry["belief_like"]), passes, effect["effect"]
+
+    real, nulls = families(results)
+    return max(real or nulls, key=merit)
+
+
+def matches(recovery: Entry) -> dict[str, Entry]:
+    """For each true component, the best of the methods' one-to-one matches."""
+    found = [c for method in TITLES if recovery.get(method) for c in recovery[method]["components"]]
+    return {
+        name: max((c for c in found if c["name"] == name), key=lambda c: c["r2"] or 0)
+        for name in recovery["by_component"]
+    }
+
+
+def title(results: Entry) -> str:
     subject = results["subject"]
     studied = {"process": "a toy transformer", "arrays": "a given cluster"}
     what = "Confirmation" if "confirms" in results else "Belief geometry"
     return f"{what} in {studied.get(subject['kind']) or subject['name']}"
 
 
-def summary(results: Results) -> list[str]:
-    real, nulls = families(results)
-    lines = _one(real[0]) if results["subject"]["kind"] == "arrays" else _many(real, nulls)
-    if "confirms" in results:
-        lines.append(f"The candidates come frozen from {results['confirms']}; the data is new.")
-    if model := results.get("model"):
-        lines.append(
-            f"The transformer is within {model['kl_to_optimal']:.3f} nats of the best possible"
-            f" predictor, with top-1 {model['top1']:.2%} of a possible {model['optimal_top1']:.2%}."
-        )
+def summary(results: Entry) -> list[str]:
+    (real, nulls), best = families(results), lead(results)
+    lines = _one(best) if results["subject"]["kind"] == "arrays" else _many(real, nulls, best)
+    if not best["dynamics"]:
+        lines.append("This run is from before the test of updating: it tested only shape.")
+    if best["belief_like"] and "meaning" in best:
+        lines.append(_meaning(best))
     if recovery := results.get("recovery"):
-        lines.append(_recovery(recovery))
+        lines += _recovery(recovery, results["model"], real)
     if results["subject"].get("sampled"):
         lines.append("No corpus was given, so the text was sampled from the model itself.")
-    return lines
+    return [*lines, _next_step(results, best)]
 
 
-def headlines(results: Results) -> list[dict[str, Any]]:
+def headlines(results: Entry) -> list[Entry]:
     real, nulls = families(results)
-    row: dict[str, Any] = {}
+    row: Entry = {}
     for name, entries in (("candidates", real), ("nulls", nulls)):
         row |= {
             name: len(entries),
-            f"{name} passing the published test": _published(entries),
-            f"{name} belief-like": _belief_like(entries),
+            f"{name} passing the published test": sum(
+                bool(e["published"]["passed"]) for e in entries
+            ),
+            f"{name} belief-like": len(_believed(entries)),
         }
-    found = [f"{_name(e)} K={e['n_vertices']}" for e in real if e["belief_like"]]
-    row["found"] = "; ".join(found) or "none"
+    row["found"] = "; ".join(f"{e['id']} K={e['n_vertices']}" for e in _believed(real)) or "none"
     if sae := results.get("sae"):
         row |= {"SAE variance explained": sae["variance_explained"], "SAE L0": sae["l0"]}
     for method, name in TITLES.items():
@@ -57,63 +82,89 @@ def headlines(results: Results) -> list[dict[str, Any]]:
     return [row]
 
 
-def _one(entry: Results) -> list[str]:
+def _one(entry: Entry) -> list[str]:
     answer = {True: "is belief-like", False: "is not belief-like", None: "has no verdict"}
-    test = {True: "passes", False: "does not pass", None: "has too few rows or targets for"}
+    shape = {True: "is", False: "was not shown to be", None: "has too little data to be called"}
     return [
-        f"The cluster, fitted with {entry['n_vertices']} vertices, {answer[entry['belief_like']]}.",
-        entry["reason"],
-        f"It {test[entry['published']['passed']]} the published barycentric test, which also"
-        " passes many shapes that are not mixtures.",
+        f"The cluster {answer[entry['belief_like']]}. {entry['reason']}",
+        f"Its shape, fitted with {entry['n_vertices']} vertices, {shape[entry['mixture']]} a mixture.",
     ]
 
 
-def _many(real: list[Results], nulls: list[Results]) -> list[str]:
-    found = [f"{_name(e)} with {e['n_vertices']} vertices" for e in real if e["belief_like"]]
-    if found:
-        lines = [f"Belief-like, of {len(real)} tested candidates: {'; '.join(found)}."]
+def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
+    if found := [entry["id"] for entry in _believed(real)]:
+        first = (
+            f"{len(found)} of {len(real)} tested candidates {'are' if found[1:] else 'is'}"
+            " belief-like, that is, a state that the model carries forward, updates with each token"
+            f" and uses: {', '.join(found)}."
+        )
     else:
-        lines = [f"None of the {len(real)} tested candidates was shown to be belief-like."]
+        first = (
+            f"None of the {len(real)} tested candidates was shown to be belief-like. The nearest"
+            f" miss is {best['id']}. {best['reason']}"
+        )
+    sure = []
+    if found:
+        largest = max(entry["p_holm"] for entry in _believed(real))
+        sure.append(f"Allowing for the number tested, p is {largest:.2g} or less.")
     if undecided := sum(entry["belief_like"] is None for entry in real):
-        lines.append(f"{undecided} of them had too little data for a verdict.")
+        sure.append(f"For {undecided} of the candidates, the data could not decide.")
     if nulls:
-        lines.append(f"Of {len(nulls)} matched nulls, {_belief_like(nulls)} came out belief-like.")
-    passes = [
-        f"{_published(entries)} of {ran} {name}"
-        for name, entries in (("candidates", real), ("nulls", nulls))
-        if (ran := sum(entry["published"]["passed"] is not None for entry in entries))
-    ]
-    if not passes:
-        return [*lines, "The published barycentric test has too few rows or targets to run."]
-    return [
-        *lines,
-        f"The published barycentric test passes {' and '.join(passes)}; it also passes many shapes"
-        " that are not mixtures.",
-    ]
+        passed = len(_believed(nulls)) or "none"
+        sure.append(
+            f"Of {len(nulls)} nulls, which are made at random, {passed} came out belief-like."
+        )
+    return [first, *filter(None, [" ".join(sure)])]
 
 
-def _recovery(recovery: Results) -> str:
+def _meaning(entry: Entry) -> str:
+    meaning, memory = entry["meaning"], entry["memory"]
+    words = [
+        ", ".join(f"“{w.strip()}”" for w in v["promotes"][:WORDS]) for v in meaning["vertices"]
+    ]
+    said = [f"A push toward each corner of {entry['id']} promotes {'; or '.join(words)}."]
+    if meaning["source_r2"] is not None:
+        said.append(f"It tells which file is being read with R² {meaning['source_r2']:.2f}.")
+    if memory["half_life"]:
+        said.append(f"It loses half of its memory within {memory['half_life']} tokens.")
+    else:
+        said.append(f"It keeps over half of its memory for {memory['lags'][-1]} tokens.")
+    return " ".join(said)
+
+
+def _recovery(recovery: Entry, model: Entry, real: list[Entry]) -> list[str]:
+    believed, matched = {entry["id"] for entry in _believed(real)}, matches(recovery)
+    missed = [name for name, match in matched.items() if match["candidate"] not in believed]
     scores = [
-        f"{recovery[method]['mean_r2']:.2f} by {name}"
-        for method, name in TITLES.items()
-        if recovery.get(method)
+        f"{recovery[m]['mean_r2']:.2f} by {name}" for m, name in TITLES.items() if recovery.get(m)
     ]
     baselines = recovery["baselines"]
+    chance = baselines["random_partition"]
+    return [
+        f"Here the truth is known. Of the process's {len(matched)} parts, {len(matched) - len(missed)}"
+        " are matched by a belief-like candidate, and "
+        + (f"{len(missed)} are not: {', '.join(missed)}." if missed else "none is missed."),
+        f"Their states are recovered with held-out R² {' and '.join(scores)}. "
+        + ("" if chance is None else f"Clusters made at random give {chance:.2f}. ")
+        + f"The current token alone gives {baselines['current_token']:.2f}, and the whole residual"
+        f" stream {baselines['full_residual']:.2f}. The transformer is within"
+        f" {model['kl_to_optimal']:.3f} nats of the best possible predictor.",
+    ]
+
+
+def _next_step(results: Entry, best: Entry) -> str:
+    if "confirms" in results:
+        return f"The candidates come frozen from {results['confirms']}; the data is new."
+    if best["belief_like"] is None:
+        return "Next: give it more documents."
+    if not best["belief_like"]:
+        return "Next: try another layer or more text. A weak or seldom active state can be missed."
+    how = "" if results["subject"]["kind"] == "arrays" else " with --confirm.run"
     return (
-        f"The true beliefs are recovered with held-out R² {' and '.join(scores)}; the current token"
-        f" alone gives {baselines['current_token']:.2f} and the whole residual stream"
-        f" {baselines['full_residual']:.2f}."
+        f"This does not prove that the update is Bayes' rule. Next: test it on other data{how},"
+        " or put a hypothesis about it to the tracking study."
     )
 
 
-def _name(entry: Results) -> str:
-    truth = entry.get("truth")
-    return entry["id"] + (f" (R² {truth['r2']:.2f} for {truth['component']})" if truth else "")
-
-
-def _published(entries: list[Results]) -> int:
-    return sum(bool(entry["published"]["passed"]) for entry in entries)
-
-
-def _belief_like(entries: list[Results]) -> int:
-    return sum(bool(entry["belief_like"]) for entry in entries)
+def _believed(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry["belief_like"]]

@@ -8,6 +8,7 @@ from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Recipe
 from belief_lab.studies.geometry.proposals import Proposals, cluster_latents, separate_subspaces
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.slow import find_slow_subspaces
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,13 @@ METHODS = {
     "independent_subspaces": Method(
         "independent subspace analysis", separate_subspaces, "subspaces"
     ),
+    "slow_subspaces": Method("slow subspaces", find_slow_subspaces, "slow"),
 }
 
 
 def propose(config: GeometryConfig, run: Run, rows: Rows, sae: Sae) -> Proposals:
-    pairs = [(method.recipe, getattr(config, method.section)) for method in METHODS.values()]
-    found = [run.stage(r, rows=rows, sae=sae, settings=own) for r, own in pairs if own.enabled]
+    used = [
+        (m.recipe, getattr(config, m.section)) for m in METHODS.values() if config.uses(m.section)
+    ]
+    found = [run.stage(recipe, rows=rows, sae=sae, settings=own) for recipe, own in used]
     return Proposals(rows, sae, found)

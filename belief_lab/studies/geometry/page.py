@@ -3,22 +3,32 @@
 from pathlib import Path
 from typing import Any
 
+from belief_lab.dynamics.verdict import CLAIMS
+from belief_lab.geometry.controls import CONTROLS
 from belief_lab.report.page import render
 from belief_lab.runs.store import read_arrays, read_json
-from belief_lab.studies.geometry import figures, findings, truth_figures
+from belief_lab.studies.geometry import figures, findings, leading_figures, passages, truth_figures
 
 
 def page(folder: Path, results: dict[str, Any]) -> str:
-    stored = read_json(folder / "figures.json")
+    real, nulls = findings.families(results)
     return render(
         "geometry.html",
         __package__,
+        folder=folder,
         title=findings.title(results),
         summary=findings.summary(results),
         methods=findings.TITLES,
         results=results,
-        stored=stored,
+        entries=real + nulls,
+        lead=findings.lead(results),
+        matches=findings.matches(results["recovery"]) if "recovery" in results else {},
+        claims={name: claim.says for name, claim in CLAIMS.items()},
+        controls={name: control.failure for name, control in CONTROLS.items()},
+        stored={"illustrations": {}} | read_json(folder / "figures.json"),
         truth=read_arrays(folder / "truth.safetensors") if "recovery" in results else {},
         draw=figures,
         draw_truth=truth_figures,
+        draw_leading=leading_figures,
+        passages=passages,
     )

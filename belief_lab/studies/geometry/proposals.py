@@ -88,20 +88,30 @@ def cluster_latents(
 def separate_subspaces(
     job: Job, out: Proposed, *, rows: Rows, sae: Sae, settings: SubspaceSettings
 ) -> None:
-    """Nulls are random subspaces of the same dimensions."""
     x, before, centres = _centred_rows(job, rows, settings.rows)
     found = independent_subspaces(x, before, settings.max_dimension, job.rng("ica"))
-    decoder = sae.decoder.read().decoder
-    proposed = {}
+    groups = {f"isa_{n}": found.groups == n for n in range(found.groups.max() + 1)}
+    parts = {name: (found.read[:, own], found.write[own]) for name, own in groups.items()}
+    write_subspaces(job, out, "independent_subspaces", parts, centres, sae)
+
+
+def write_subspaces(
+    job: Job,
+    out: Proposed,
+    method: str,
+    parts: dict[str, tuple[np.ndarray, np.ndarray]],
+    centres: np.ndarray,
+    sae: Sae,
+) -> None:
+    """From what reads and writes each. Nulls are random subspaces of the same dimensions."""
+    decoder, proposed = sae.decoder.read().decoder, {}
     for is_null in (False, True):
-        for group in range(found.groups.max() + 1):
-            read, write = found.read[:, found.groups == group], found.write[found.groups == group]
+        for number, (name, (read, write)) in enumerate(parts.items()):
             if is_null:
-                read = np.linalg.qr(job.rng("nulls", group).normal(size=read.shape))[0]
-                write = read.T
-            name = f"{'null_' * is_null}isa_{group}"
+                read = np.linalg.qr(job.rng("nulls", number).normal(size=read.shape))[0]
+                name, write = f"null_{name}", read.T
             within = _latents_within(decoder, write)
-            about = Proposal(name, "independent_subspaces", is_null, len(write), None, None, within)
+            about = Proposal(name, method, is_null, len(write), None, None, within)
             proposed[name] = about, vars(Subspace(write, read, centres @ read))
     out.write(proposed)
 

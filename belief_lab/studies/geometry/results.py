@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from belief_lab.datamodules.rows import TokenCounts
+from belief_lab.dynamics.states import Memory
 from belief_lab.geometry.published import Divergence, Published
 from belief_lab.geometry.recovery import Recovery
-from belief_lab.geometry.verdict import Outcome, Verdict
+from belief_lab.geometry.verdict import Outcome
 from belief_lab.runs.results import INLINE, Joined
 from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.arrays import Absent, Array
@@ -28,6 +29,16 @@ class Proposal:
 
 
 @dataclass(frozen=True)
+class Screen:
+    """Four claims' effects on the select documents."""
+
+    carried: float
+    updated: float
+    forecasts: float
+    graded: float
+
+
+@dataclass(frozen=True)
 class Ranked(Joined):
     """A proposal with its place among its method's, or the reason why it has none."""
 
@@ -38,6 +49,7 @@ class Ranked(Joined):
     passed_filter: bool | None = None
     reason: Absent[str] = None
     vertex_spread: float | None = None
+    screen: Absent[Screen] = None
 
 
 @dataclass(frozen=True)
@@ -149,12 +161,52 @@ class TextSteering(Steering):
 
 
 @dataclass(frozen=True)
+class Verdicts:
+    belief_like: bool | None
+    p: float | None
+    p_holm: float | None
+    reason: str
+    mixture: bool | None
+    mixture_p: float | None
+    mixture_p_holm: float | None
+    mixture_reason: str
+
+
+@dataclass(frozen=True)
+class VertexTokens:
+    promotes: list[str]
+    """Those that a push toward it makes likelier."""
+    triggers: list[str]
+    """The commonest of the rows near it."""
+    evidence: list[str]
+    """Those at which the state moves toward it most."""
+
+
+@dataclass(frozen=True)
+class SourcePlace:
+    number: int
+    name: str
+    rows: int
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Meaning:
+    vertices: list[VertexTokens]
+    sources: list[SourcePlace]
+    source_r2: float | None
+
+
+@dataclass(frozen=True)
 class Tried(Joined):
     """A candidate that was tested."""
 
     ranked: Ranked = field(metadata=INLINE)
     measured: Measured = field(metadata=INLINE)
-    verdict: Verdict = field(metadata=INLINE)
+    verdict: Verdicts = field(metadata=INLINE)
+    dynamics: dict[str, Outcome]
+    memory: Memory | None
+    meaning: Absent[Meaning] = None
     steering: TextSteering | ToySteering | Steering = Steering(reason="It was not steered.")
     truth: Absent[Alignment] = None
     labels: Absent[list[str | None]] = None
@@ -197,6 +249,13 @@ class About(Joined):
 
 
 @dataclass(frozen=True)
+class SlowLayer:
+    site: str
+    autocorrelation: list[float]
+    """Of its slowest directions, on select documents."""
+
+
+@dataclass(frozen=True)
 class Background:
     """What is known before any simplex is fitted."""
 
@@ -204,6 +263,7 @@ class Background:
     model: Absent[ToyScores] = None
     sae: Absent[Health] = None
     recovery: Absent[Recoveries] = None
+    slow_layers: Absent[list[SlowLayer]] = None
     confirms: Absent[str] = None
 
 

@@ -7,6 +7,7 @@ from belief_lab.errors import require
 from belief_lab.settings.analysis import (
     AanetSettings,
     ClusteringSettings,
+    SlowSettings,
     SubspaceSettings,
     TestSettings,
     VerdictSettings,
@@ -38,6 +39,7 @@ class GeometryConfig(Sources, Config):
     transformer: TransformerSettings = field(default_factory=TransformerSettings)
     clustering: ClusteringSettings = field(default_factory=ClusteringSettings)
     subspaces: SubspaceSettings = field(default_factory=SubspaceSettings)
+    slow: SlowSettings = field(default_factory=SlowSettings)
     aanet: AanetSettings = field(default_factory=AanetSettings)
     tests: TestSettings = field(default_factory=TestSettings)
     verdict: VerdictSettings = field(default_factory=VerdictSettings)
@@ -55,9 +57,14 @@ class GeometryConfig(Sources, Config):
                 " the gpt2 or arrays config.",
             )
         require(
-            self.subject == "arrays" or self.clustering.clusters or self.subspaces.enabled,
-            "Nothing proposes candidates; set clustering.clusters or subspaces.enabled.",
+            self.subject == "arrays" or any(map(self.uses, ("clustering", "subspaces", "slow"))),
+            "Nothing proposes candidates; turn on clustering, subspaces or slow.",
         )
+
+    def uses(self, method: str) -> bool:
+        """Whether a proposing method's section turns it on. Unset, it is on for text."""
+        enabled = getattr(self, method).enabled
+        return self.subject == "language" if enabled is None else enabled
 
     @property
     def subject(self) -> Literal["process", "language", "arrays"]:

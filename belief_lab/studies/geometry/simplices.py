@@ -1,14 +1,15 @@
-"""Stages that fit a simplex to every candidate, and fit the leading ones again with care."""
+"""Stages that try every K on candidates, and fit the leading ones again with care."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
 
 from belief_lab.datamodules.samples import draw_samples
 from belief_lab.geometry.archetypes import Frame
-from belief_lab.geometry.candidates import Candidate, candidate_of
+from belief_lab.geometry.candidates import Candidate, Subspace, candidate_of
+from belief_lab.geometry.elbows import linear_rank
 from belief_lab.geometry.evidence import Simplex
 from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays, as_json
@@ -40,6 +41,10 @@ class Fitted:
     def of(cls, arrays: dict[str, np.ndarray]) -> Self:
         return cls(candidate_of(arrays), Simplex.of(arrays), arrays.get("target_tokens"))
 
+    def state(self, features: np.ndarray) -> np.ndarray:
+        """The linear coordinates that its simplex spans: (rows, features) → (rows, k − 1)."""
+        return self.simplex.frame(features)[:, : self.simplex.network.k - 1]
+
     def decode(self, weights: np.ndarray) -> np.ndarray:
         """What each mixture writes to the residual stream: (rows, k) → (rows, width)."""
         return (self.simplex.features(weights) @ self.candidate.write).astype(np.float32)
@@ -62,15 +67,25 @@ class Fits(Stage):
 
 @stage("aanet_search", parallel="shards")
 def search_simplices(
-    job: Job, out: Searches, *, proposals: Proposals, settings: AanetSettings
+    job: Job, out: Searches, *, proposals: Proposals, ids: list[str], settings: AanetSettings
 ) -> None:
-    """Every K for every candidate."""
-    sizes = {proposal.id: proposal.n_features for proposal in proposals.listing()}
+    """Every K for each of some candidates."""
+    sizes = {p.id: p.n_features for p in proposals.listing() if p.id in ids}
     banks = _banks(sizes, settings.bank_size // ((settings.max_vertices - 1) * settings.restarts))
     for bank in console.track(job.to_do(banks, out.bank), "AANet banks"):
-        features, reasons = _features(job, proposals, proposals.load(banks[bank]), settings)
+        candidates = proposals.load(banks[bank])
+        features, reasons = _features(job, proposals, candidates, settings)
         found = archetypes.search(job, features, settings, bank) if features else {}
+        for name, material in features.items():
+            found[name] = replace(found[name], linear_rank=_rank(candidates[name], material))
         out.bank(bank).write({**found, **reasons})
+
+
+def _rank(candidate: Candidate, material: archetypes.Material) -> int | None:
+    """A subspace was cut where its method saw an end, so that end is a gap too."""
+    lengths = material.frame(material.fit).std(0)
+    size = len(candidate.write) + isinstance(candidate, Subspace)
+    return linear_rank(np.pad(lengths, (0, size - len(lengths))))
 
 
 @stage("aanet_refit", parallel="shards")

@@ -16,6 +16,7 @@ from belief_lab.runs.files import as_arrays, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.settings.analysis import TestSettings
 from belief_lab.stats.splits import Split
+from belief_lab.steps.activations import stored_start
 from belief_lab.studies.geometry.simplices import Fits, Fitted
 
 CHOOSING_ROWS = 512
@@ -99,9 +100,9 @@ def read_outputs(
     basis = np.linalg.qr(directions)[0].astype(np.float32)
     for shard in console.track(shards, "tested rows"):
         own, tokens = index[index.shard == shard], tested.rows.chunks(shard).tokens
-        wanted = np.zeros(tokens.shape, bool)
+        wanted, start = np.zeros(tokens.shape, bool), stored_start(tested.rows, site, shard)
         wanted[own.chunk, own.position] = True
-        at_site, hidden = model.gather(tokens, [site, FINAL], wanted)
+        at_site, hidden = model.gather(tokens, [site, FINAL], wanted, start=start)
         require(np.isfinite(hidden).all(), "The model gave NaN or overflowed after the site.")
         blocks = np.split(hidden, range(LOGIT_ROWS, len(hidden), LOGIT_ROWS))
         totals = np.concatenate([model.logits(b).logsumexp(1).cpu().numpy() for b in blocks])

@@ -1,4 +1,4 @@
-"""Figures that need a known process: recovery, belief geometry, and where latents fire."""
+"""Figures that need a known process: recovery, the tokens' geometry, and where latents fire."""
 
 from typing import Any
 
@@ -6,12 +6,13 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from belief_lab.report.style import COLOURS, GREY, PLANE, as_colours
+from belief_lab.report.style import COLOURS, GREY, PLANE
 
 Arrays = dict[str, np.ndarray]
 LATENTS_ACROSS = 24
 BARS = {
     "independent_subspaces": "independent subspaces",
+    "slow_subspaces": "slow subspaces",
     "k_subspaces": "k-subspace clusters",
     "full_residual": "whole residual stream",
     "current_token": "current token",
@@ -38,20 +39,6 @@ def recovery(scores: dict[str, Any]) -> go.Figure:
         xaxis={"title": "held-out R² of the true beliefs", "range": [0, 1.1]},
         yaxis_autorange="reversed",
     )
-
-
-def beliefs(truth: Arrays, components: dict[str, Any]) -> go.Figure:
-    """True beliefs and those read linearly: side by side for one component, else in two rows."""
-    titles = [f"{name}, true" for name in components]
-    titles += [f"read, R² {about['full_residual']:.3f}" for about in components.values()]
-    across = max(2, len(components))
-    figure = _panels(titles, across, 470 if len(components) == 1 else 240)
-    for place, (view, name) in enumerate((v, n) for v in ("true", "read") for n in components):
-        true = truth[f"true/{name}"]
-        colours = as_colours(0.05 + 0.8 * np.c_[(true + 1) / 2, (1 - true.mean(1)) / 2])
-        marker = {"size": 2, "color": colours}
-        _scatter(figure, truth[f"{view}/{name}"], marker, *divmod(place, across))
-    return figure
 
 
 def token_views(truth: Arrays, components: dict[str, Any]) -> go.Figure:

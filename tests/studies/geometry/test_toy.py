@@ -151,4 +151,4 @@ def test_the_other_known_processes_run(name, command, tmp_path):
 def test_what_cannot_run_is_refused_before_any_stage(settings, message, tmp_path, capsys):
     assert main(["--config", "toy", *arguments(settings, {"output_dir": tmp_path})]) == 2
     assert message in capsys.readouterr().err
-    assert not list(tmp_path.glob("stages/*"))
+    assert not list(tmp_path.glob("stages/*/*"))

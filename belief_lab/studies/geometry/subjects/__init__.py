@@ -6,14 +6,16 @@ from belief_lab.datamodules.rows import Rows
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
 from belief_lab.studies.geometry.confirmation import Earlier
-from belief_lab.studies.geometry.examples import Contexts
+from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import Background, Tried
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.subjects.arrays import GivenArrays
 from belief_lab.studies.geometry.subjects.text import TextModel
 from belief_lab.studies.geometry.subjects.toy import ToyModel
+from belief_lab.studies.geometry.swaps import Swaps
 from belief_lab.studies.geometry.targets import Targets, Tested
+from belief_lab.studies.geometry.updating import Updates
 
 
 class Subject(Protocol):
@@ -26,9 +28,12 @@ class Subject(Protocol):
 
     def targets(self, run: Run, tested: Tested) -> Targets: ...
 
+    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, Swaps | None]:
+        """The test of updating, with its causal claim where there is a model."""
+
     def examine(
         self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Contexts | None]:
+    ) -> tuple[list[Tried], Examples]:
         """Add what only this kind of subject can show, such as steering."""
 
 

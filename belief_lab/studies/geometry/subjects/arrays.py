@@ -18,10 +18,12 @@ from belief_lab.runs.stages import Job, Source, stage
 from belief_lab.stats.splits import Split, assign_splits
 from belief_lab.steps.banks import bank_bytes
 from belief_lab.studies.geometry.confirmation import Earlier
+from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.proposals import Proposals, Proposed
 from belief_lab.studies.geometry.results import About, Background, Proposal, Tried
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.targets import Predictions, Targets, Tested
+from belief_lab.studies.geometry.updating import Updates, assess_updating
 
 NAME = "cluster"
 
@@ -41,9 +43,9 @@ class GivenArrays:
             f" {given.decoder.shape[1]:,}, and {given.targets.shape[1]:,} targets."
         ]
         if given.tokens is None:
-            lines.append(
-                "Without `tokens` the contextual control cannot run, so there is no verdict."
-            )
+            lines.append("Without `tokens` there is no verdict.")
+        if given.positions is None:
+            lines.append("Without `positions` the rows have no order, so only shape is tested.")
         if tested < LEAST_DOCUMENTS:
             lines.append(
                 f"{tested} groups fall in the test split; a verdict needs {LEAST_DOCUMENTS}."
@@ -63,10 +65,16 @@ class GivenArrays:
     def targets(self, run: Run, tested: Tested) -> Targets:
         return run.stage(take_targets, tested=tested)
 
+    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, None]:
+        verdict = self.config.verdict
+        return run.stage(
+            assess_updating, tested=tested, targets=targets, embeddings=None, verdict=verdict
+        ), None
+
     def examine(
         self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], None]:
-        return tried, None
+    ) -> tuple[list[Tried], Examples]:
+        return tried, Examples()
 
 
 class StoredCluster(Tokens, Activations, Sae, Proposed):
@@ -82,7 +90,7 @@ def store_cluster(job: Job, out: StoredCluster, *, file: Source) -> None:
     index = RowIndex(
         shard=np.zeros(rows, int),
         chunk=np.arange(rows),
-        position=unknown,
+        position=unknown if given.positions is None else given.positions,
         token=unknown if given.tokens is None else given.tokens,
         previous=unknown,
         document=given.groups,

@@ -1,18 +1,21 @@
 """What a toy and a language model have in common: a residual stream that can be read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.language.models import ModelSource
-from belief_lab.language.saes import Sae
 from belief_lab.runs.folder import Run
 from belief_lab.steps.dictionary import read_rows, reread_rows
 from belief_lab.studies.geometry.confirmation import Earlier
+from belief_lab.studies.geometry.examples import Excerpts, find_contexts
 from belief_lab.studies.geometry.methods import propose
 from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import About, Background
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.slow import compare_layers
+from belief_lab.studies.geometry.swaps import Swaps, swap_states
 from belief_lab.studies.geometry.targets import Targets, Tested, compute_targets, read_outputs
+from belief_lab.studies.geometry.updating import Embeddings, Updates, assess_updating, embed_tokens
 
 
 @dataclass
@@ -20,15 +23,21 @@ class ModelSubject:
     config: GeometryConfig
     source: ModelSource = field(init=False)
     """Set once the model is trained or found."""
+    embeddings: Embeddings = field(init=False)
 
     def search(self, run: Run, tokens: Tokens) -> tuple[Proposals, Background]:
         config = self.config
         found = read_rows(run, self.source, tokens, config)
         background = Background(self._about(tokens), sae=found.health)
+        if config.uses("slow") and config.slow.layer_tokens:
+            scan = run.stage(
+                compare_layers, source=self.source, tokens=tokens, settings=config.slow
+            )
+            background = replace(background, slow_layers=scan.layers.read())
         return propose(config, run, found.rows, found.sae), background
 
     def frozen(self, run: Run, tokens: Tokens, earlier: Earlier) -> tuple[Rows, Background]:
-        config, sae = self.config, earlier.stored("sae", Sae)
+        config, sae = self.config, earlier.run.sae()
         rows = reread_rows(run, self.source, tokens, config, sae)
         return rows, Background(self._about(tokens), confirms=config.confirm.run)
 
@@ -36,6 +45,24 @@ class ModelSubject:
         source, site = self.source, self.config.model.hook
         outputs = run.stage(read_outputs, source=source, site=site, tested=tested)
         return run.stage(compute_targets, source=source, outputs=outputs, tested=tested)
+
+    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, Swaps]:
+        source, site, verdict = self.source, self.config.model.hook, self.config.verdict
+        self.embeddings = run.stage(embed_tokens, source=source, tokens=tested.rows.tokens)
+        updates = run.stage(
+            assess_updating,
+            tested=tested,
+            targets=targets,
+            embeddings=self.embeddings,
+            verdict=verdict,
+        )
+        return updates, run.stage(
+            swap_states, source=source, site=site, tested=tested, updates=updates, verdict=verdict
+        )
+
+    def contexts(self, run: Run, tested: Tested, targets: Targets) -> dict[str, Excerpts]:
+        found = run.stage(find_contexts, source=self.source, tested=tested, targets=targets)
+        return {name: found.file(name).read() for name in tested.ids}
 
     def _about(self, tokens: Tokens) -> About:
         model, counts = self.config.model, tokens.summary.read()

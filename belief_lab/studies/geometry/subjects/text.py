@@ -1,19 +1,27 @@
 """A pretrained language model, reading a corpus."""
 
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
+from belief_lab.datamodules.corpus import corpus_files
 from belief_lab.datamodules.rows import Rows, Tokens
+from belief_lab.errors import require
 from belief_lab.language.models import model_source
+from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
+from belief_lab.settings.steering import SteeringSettings
 from belief_lab.steps.continuations import Writing
 from belief_lab.steps.corpus import corpus_tokens
 from belief_lab.steps.costs import model_sizes, plan_language
-from belief_lab.studies.geometry.confirmation import Earlier
-from belief_lab.studies.geometry.examples import Contexts, find_contexts, gather_prompts
+from belief_lab.studies.geometry.confirmation import Earlier, leave_out_seen, seen_documents
+from belief_lab.studies.geometry.examples import gather_prompts
+from belief_lab.studies.geometry.meaning import Illustration, interpret
+from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
 from belief_lab.studies.geometry.proposals import Proposals
-from belief_lab.studies.geometry.results import Background, Tried
+from belief_lab.studies.geometry.results import Background, Meaning, Tried
 from belief_lab.studies.geometry.subjects.model import ModelSubject
 from belief_lab.studies.geometry.targets import Targets, Tested
 from belief_lab.studies.geometry.text_steering import label_vertices, steer_text
@@ -29,25 +37,61 @@ class TextModel(ModelSubject):
         return self.search(run, self._tokens(run))
 
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
-        tokens = self._tokens(run)
-        earlier.check_new_text(self.source, tokens)
+        tokens, before = self._tokens(run), earlier.run.stage("tokens", Tokens)
+        require(
+            self.source.fingerprint == earlier.run.results["subject"]["fingerprint"],
+            f"model.name is not the model, or not the revision, that {earlier.run.folder} studied.",
+        )
+        if seen := seen_documents(tokens, before):
+            tokens = run.stage(leave_out_seen, tokens=tokens, earlier=before)
+            console.say(f"Left out: {len(seen):,} documents that the earlier run drew.")
         return self.frozen(run, tokens, earlier)
 
     def examine(
         self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Contexts]:
-        config, steering = self.config, self.config.steering
-        contexts = run.stage(find_contexts, source=self.source, tested=tested, targets=targets)
+    ) -> tuple[list[Tried], Examples]:
+        config, contexts = self.config, self.contexts(run, tested, targets)
+        meanings = self._meanings(
+            run, tested, [t.id for t in tried if not t.ranked.proposal.is_null]
+        )
         prompts = run.stage(gather_prompts, tested=tested)
         labels = label_vertices(run, self.source, prompts, tested.ids, config.labels, config.judge)
-        by_rank = [t.ranked.proposal for t in sorted(tried, key=lambda t: t.ranked.rank or 0)]
-        ids = [p.id for p in by_rank if not p.is_null][: steering.candidates]
-        ids += [p.id for p in by_rank if p.is_null][: steering.nulls]
-        writing = Writing(self.source, config.model.hook, prompts, steering, config.judge.examples)
-        moved = steer_text(run, writing, ids if steering.enabled else [], config.judge)
+        steering, examples = config.steering, config.judge.examples
+        writing = Writing(self.source, config.model.hook, prompts, steering, examples)
+        moved = steer_text(run, writing, _to_steer(tried, steering), config.judge)
         tried = [replace(t, steering=moved.get(t.id, t.steering)) for t in tried]
-        return [replace(t, labels=labels.get(t.id)) for t in tried], contexts
+        tried = [replace(t, labels=labels.get(t.id)) for t in tried]
+        tried = [replace(t, meaning=meanings[t.id][0]) if t.id in meanings else t for t in tried]
+        return tried, Examples(contexts, {name: each[1] for name, each in meanings.items()})
+
+    def _meanings(
+        self, run: Run, tested: Tested, ids: list[str]
+    ) -> dict[str, tuple[Meaning, Illustration]]:
+        root = Path(self.config.data.path or "").expanduser()
+        files = corpus_files(root)[0] if self.config.data.path and root.is_dir() else []
+        found = run.stage(
+            interpret,
+            source=self.source,
+            site=self.config.model.hook,
+            tested=tested,
+            ids=ids,
+            embeddings=self.embeddings,
+            files=[file.relative_to(root).as_posix() for file in files],
+        )
+        return {name: each for name in ids if (each := found.file(name).read())}
 
     def _tokens(self, run: Run) -> Tokens:
         self.source = model_source(str(self.config.model.name), self.config.model.gpus)
         return corpus_tokens(run, self.source, self.config.data)
+
+
+def _to_steer(tried: list[Tried], settings: SteeringSettings) -> list[str]:
+    """Each method's leading candidates and nulls, with those that are belief-like first."""
+    taken: Counter[tuple[str, bool]] = Counter()
+    ids = []
+    for each in sorted(tried, key=lambda t: (not t.verdict.belief_like, t.ranked.rank or 0)):
+        proposal = each.ranked.proposal
+        taken[family := (proposal.method, proposal.is_null)] += 1
+        if taken[family] <= (settings.nulls if proposal.is_null else settings.candidates):
+            ids.append(each.id)
+    return ids if settings.enabled else []

@@ -11,14 +11,13 @@ from belief_lab.steps.corpus import Chunking
 from belief_lab.steps.dictionary import read_rows
 from belief_lab.steps.toy import (
     SCORED_SEQUENCES,
-    Toy,
     initialise_transformer,
     sample_sequences,
     train_transformer,
 )
 from belief_lab.studies.geometry.confirmation import Earlier
-from belief_lab.studies.geometry.examples import Contexts, find_contexts
 from belief_lab.studies.geometry.methods import METHODS
+from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
 from belief_lab.studies.geometry.proposals import Proposals, cluster_latents
 from belief_lab.studies.geometry.results import Background, Recoveries, Tried
@@ -77,14 +76,13 @@ class ToyModel(ModelSubject):
         return proposals, replace(background, model=trained.scores.read(), recovery=recovery)
 
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
-        self.source = earlier.stored("transformer", Toy).model
+        self.source = earlier.run.source()
         return self.frozen(run, self._tokens(run), earlier)
 
     def examine(
         self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Contexts]:
-        config = self.config
-        contexts = run.stage(find_contexts, source=self.source, tested=tested, targets=targets)
+    ) -> tuple[list[Tried], Examples]:
+        config, contexts = self.config, self.contexts(run, tested, targets)
         alignment = run.stage(score_alignment, process=config.process.build(), tested=tested)
         tried = [replace(each, truth=alignment.file.read().get(each.id)) for each in tried]
         if config.steering.enabled:
@@ -98,7 +96,7 @@ class ToyModel(ModelSubject):
                 prompts=config.steering.prompts,
             )
             tried = [replace(each, steering=moves.file(each.id).read()) for each in tried]
-        return tried, contexts
+        return tried, Examples(contexts)
 
     def _tokens(self, run: Run) -> Tokens:
         process, chunking = self.config.process.build(), Chunking.of(self.config.data)

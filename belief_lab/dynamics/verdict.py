@@ -1,0 +1,66 @@
+"""From the claims of updating to `belief_like`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.dynamics.claims import Gain
+from belief_lab.geometry.controls import LEAST_DOCUMENTS
+from belief_lab.geometry.verdict import Outcome, Verdict, largest_p, measure
+from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.stats.resampling import correct, least_share
+
+
+@dataclass(frozen=True)
+class Claim:
+    least: str
+    """The setting that holds its least effect."""
+    says: str
+
+
+CLAIMS = {
+    "carried": Claim("least_carried", "the state is carried forward from token to token"),
+    "updated": Claim("least_updated", "each token moves it"),
+    "lasting": Claim("least_lasting", "a token's effect on it lasts"),
+    "forecasts": Claim("least_gain", "it says something of the text to come"),
+    "used": Claim("least_gain", "the model's predictions follow it"),
+    "graded": Claim("least_graded", "it is more than a few hard states"),
+    "helps": Claim("least_gain", "the model predicts worse with another document's state"),
+}
+
+
+def outcome_of(
+    name: str, gain: Gain, settings: VerdictSettings, family: int, rng: np.random.Generator
+) -> Outcome:
+    if (documents := len(np.unique(gain.documents))) < LEAST_DOCUMENTS:
+        return Outcome(reason=f"`{name}` needs {LEAST_DOCUMENTS} test documents, not {documents}")
+    effect = least_share([gain.removed], gain.before, gain.documents)
+    return measure(effect, documents, getattr(settings, CLAIMS[name].least), settings, family, rng)
+
+
+def refuted(claims: Mapping[str, Outcome]) -> list[str]:
+    """Those whose whole interval lies under their least effect."""
+    return [n for n, c in claims.items() if c.interval and c.interval[1] <= (c.least or 0)]
+
+
+def decide_beliefs(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Verdict]:
+    """True if all is shown, by Holm's method on each one's largest p; false if any is refuted."""
+    largest, verdicts = [largest_p(claims) for claims in candidates], []
+    for claims, p, holm in zip(candidates, largest, correct(largest, "holm"), strict=True):
+        holds = False if refuted(claims) else (holm is not None and holm <= alpha) or None
+        verdicts.append(Verdict(holds, p, holm, _explain(claims, holds, len(candidates))))
+    return verdicts
+
+
+def _explain(claims: Mapping[str, Outcome], holds: bool | None, family: int) -> str:
+    if holds:
+        return "Every claim holds: it is a state that is carried, updated, forecasts and is used."
+    if holds is False:
+        said = ", and that ".join(CLAIMS[name].says for name in refuted(claims))
+        return f"The test rules out that {said}."
+    reasons = list(dict.fromkeys(claim.reason for claim in claims.values() if claim.reason))
+    if open_ := [CLAIMS[name].says for name, claim in claims.items() if claim.passed is False]:
+        reasons.append(f"the rows cannot say whether {', or whether '.join(open_)}")
+    alone = f"each claim holds alone, but not once {family} candidates are allowed for"
+    return f"No verdict: {'; '.join(reasons) or alone}."

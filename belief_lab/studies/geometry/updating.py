@@ -1,0 +1,147 @@
+"""Stages of the test of updating: a quick form that ranks every candidate, and the full one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.datamodules.rows import Rows, Tokens
+from belief_lab.datamodules.tracks import Track, follow, timeline_of
+from belief_lab.dynamics import claims
+from belief_lab.dynamics.claims import Course
+from belief_lab.dynamics.codes import Coder
+from belief_lab.dynamics.states import Memory, StateMap, describe
+from belief_lab.dynamics.verdict import CLAIMS, outcome_of
+from belief_lab.geometry.candidates import Candidate
+from belief_lab.geometry.verdict import Outcome
+from belief_lab.language.models import ModelSource, load_model
+from belief_lab.language.sites import Site
+from belief_lab.runs import console
+from belief_lab.runs.files import as_arrays, as_json
+from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.proposals import Proposals
+from belief_lab.studies.geometry.results import Screen
+from belief_lab.studies.geometry.targets import Targets, Tested
+
+LEAST_STEPS = 50
+"""Active rows that follow another, in the documents that train and in those that score."""
+SCREENED_AT_ONCE = 50
+EMBEDDING_WIDTH = 768
+"""Wider embeddings are projected at random onto this many directions."""
+UNORDERED = "the rows were given without positions, so they have no order"
+
+
+@dataclass(frozen=True)
+class Embedded:
+    tokens: np.ndarray
+    """Those that occur in the corpus, in order."""
+    counts: np.ndarray
+    vectors: np.ndarray
+
+
+class Embeddings(Stage):
+    table = as_arrays(Embedded)
+
+
+class Screens(Stage):
+    batch = as_json(dict[str, Screen | None]).each("batch-{:04d}")
+
+    def read(self) -> dict[str, Screen | None]:
+        """None for a candidate that has too few rows."""
+        batches = range(len(list(self.path.glob("batch-*.json"))))
+        return {name: found for n in batches for name, found in self.batch(n).read().items()}
+
+
+class Updates(Stage):
+    file = as_json(tuple[dict[str, Outcome], Memory | None]).each()
+    state = as_arrays(StateMap).each()
+
+
+def is_ordered(rows: Rows) -> bool:
+    return bool(rows.index(0).position.min(initial=0) >= 0)
+
+
+@stage("embeddings", runs_model=True)
+def embed_tokens(job: Job, out: Embeddings, *, source: ModelSource, tokens: Tokens) -> None:
+    model = load_model(source, job)
+    shards = (tokens.chunks(shard).read() for shard in tokens.shards)
+    counts = sum(np.bincount(c.tokens[c.real], minlength=model.vocabulary) for c in shards)
+    ids, basis = np.flatnonzero(counts), np.eye(model.width, dtype=np.float32)
+    if model.width > EMBEDDING_WIDTH:
+        basis = job.rng("basis").standard_normal((model.width, EMBEDDING_WIDTH), np.float32)
+    vectors = np.empty((len(ids), basis.shape[1]), np.float32)
+    for rows, [stream] in model.scan(ids[:, None], [Site(0, "pre")], np.ones((len(ids), 1), bool)):
+        vectors[rows] = stream.cpu().numpy() @ basis
+    out.table.write(Embedded(ids, np.asarray(counts)[ids], vectors))
+
+
+@stage("screen", parallel="shards")
+def screen_candidates(job: Job, out: Screens, *, proposals: Proposals, rows: int) -> None:
+    """Fitted on fit documents and scored on select documents, without embeddings or the model."""
+    ids = [proposal.id for proposal in proposals.listing()]
+    for batch in job.to_do(range(-(-len(ids) // SCREENED_AT_ONCE)), out.batch):
+        candidates = proposals.load(ids[batch * SCREENED_AT_ONCE :][:SCREENED_AT_ONCE])
+        tracks, found = follow(proposals.rows, candidates, rows, last=Split.SELECT), {}
+        for name in console.track(candidates, "screening"):
+            course = _course(tracks[name], candidates[name], Split.SELECT)
+            found[name] = course and _screen(course[0], job.rng("screen", name))
+        out.batch(batch).write(found)
+
+
+def _screen(course: Course, rng: np.random.Generator) -> Screen:
+    gains = claims.carried(course), claims.updated(course), claims.forecasts(course)
+    return Screen(*(gain.share for gain in (*gains, claims.graded(course, rng))))
+
+
+@stage("dynamics", parallel="shards")
+def assess_updating(
+    job: Job,
+    out: Updates,
+    *,
+    tested: Tested,
+    targets: Targets,
+    embeddings: Embeddings | None,
+    verdict: VerdictSettings,
+) -> None:
+    """Every claim but `helps`, fitted on fit and select documents and scored on test documents."""
+    candidates = {n: tested.fitted(n).candidate for n in job.to_do(tested.ids, out.file)}
+    tracks = follow(tested.rows, candidates, verdict.rows) if is_ordered(tested.rows) else {}
+    table = embeddings.table.read() if embeddings else None
+    for name in console.track(candidates, "updating"):
+        reason = _lacks(tracks[name]) if tracks else UNORDERED
+        if reason or not (made := _course(tracks[name], candidates[name], Split.TEST, table)):
+            none = Outcome(reason=reason or "its state is known on too few consecutive rows")
+            out.file(name).write(({claim: none for claim in CLAIMS if claim != "helps"}, None))
+            continue
+        (course, state), sample, rng = made, tested.sample(name), job.rng("updating", name)
+        drawn, predicted = timeline_of(sample.index), targets.file(name).read().targets
+        gains = {
+            "carried": claims.carried(course),
+            "updated": claims.updated(course),
+            "lasting": claims.lasting(course),
+            "forecasts": claims.forecasts(course),
+            "used": claims.used(drawn, state(sample.features), predicted),
+            "graded": claims.graded(course, rng),
+        }
+        found = {n: outcome_of(n, gain, verdict, len(tested.ids), rng) for n, gain in gains.items()}
+        test = ~course.timeline.train
+        out.state(name).write(state)
+        out.file(name).write((found, describe(course.timeline[test], course.z[test])))
+
+
+def _lacks(track: Track) -> str | None:
+    return "no tokens were given" if (track.index.token < 0).any() else None
+
+
+def _course(
+    track: Track, candidate: Candidate, scored: Split, table: Embedded | None = None
+) -> tuple[Course, StateMap] | None:
+    timeline, active = timeline_of(track.index, scored), track.active
+    steps = timeline.ahead(2)[active[timeline.ahead(2) + 1]]
+    if min(timeline.train[steps].sum(), (~timeline.train[steps]).sum()) < LEAST_STEPS:
+        return None
+    state = StateMap.fit(track.features[np.flatnonzero(timeline.train)], candidate.write)
+    tokens = np.unique(timeline.tokens)
+    vectors = table.vectors[np.searchsorted(table.tokens, tokens)] if table else None
+    return Course(Coder(timeline, vectors), state(track.features), active), state
