@@ -1,5 +1,6 @@
 """Run a config, whichever study it names."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from belief_lab.errors import require
@@ -7,8 +8,9 @@ from belief_lab.runs import console
 from belief_lab.runs.folder import Run, open_folder
 from belief_lab.runs.launch import follow, is_follower
 from belief_lab.runs.outputs import CONFIG, RESULTS, check_free
-from belief_lab.settings.common import Config
+from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.parse import as_dict
+from belief_lab.steps import preparing
 from belief_lab.studies import report, study_named
 from belief_lab.sweeps import check_comparison, compare, members
 
@@ -19,6 +21,17 @@ def dry_run(config: Config) -> list[str]:
         plan = study_named(config.pipeline).plan(member)
         lines += [*([f"{label}:"] if label else []), *plan.lines, *plan.estimates()]
     return lines
+
+
+def prepare(config: Config) -> None:
+    """Fetch what a config needs, on a machine that may have none of the devices that it names."""
+    configs = members(config).values()
+    for member in configs:
+        study_named(config.pipeline).plan(member)
+    with open_folder(config.folder) as launcher:
+        for member in configs:
+            preparing.prepare(Run(replace(member, trainer=TrainerSettings("cpu")), launcher))
+    console.say("Prepared. The same command without --prepare now needs no network.")
 
 
 def execute(config: Config) -> Path:
@@ -36,7 +49,11 @@ def execute(config: Config) -> Path:
         for label, member in configs.items():
             run = Run(member, launcher)
             console.say(*([label] if label else []), *plans[label].lines)
-            plans[label].check_fits(run.cache)
+            plan = plans[label]
+            if (run.job.accelerator, run.job.precision) == ("cuda", "32-true"):  # perhaps by `auto`
+                trainer = replace(member.trainer, precision="32-true")
+                plan = study.plan(replace(member, trainer=trainer))
+            plan.check_fits(run.cache, run.job.accelerator)
             results = run.finish(study.run(member, run), report)
             console.say("", *study.summary(results), "", f"Report: {run.folder / 'report.html'}")
             finished[label] = results

@@ -44,6 +44,8 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
         print(as_yaml(config), end="")
     elif flags.dry_run:
         print("\n".join(execution.dry_run(config)))
+    elif flags.prepare:
+        execution.prepare(config)
     else:
         execution.execute(config)
 
@@ -65,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--config", metavar="NAME_OR_PATH", help="a YAML file or a packaged name")
     for flags, text in {
         ("--dry_run",): "check the config and data, estimate memory and disk, load no model",
+        ("--prepare",): "fetch the models, SAE and data set, so that the run needs no network",
         ("--print_config",): "print the resolved config",
         ("-h", "--help"): "show this; with --config, list every setting too",
     }.items():

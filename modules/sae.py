@@ -4,7 +4,7 @@ from typing import Any
 
 import lightning
 import torch
-from sae_lens import SAE, TopKTrainingSAE, TrainingSAE
+from sae_lens import SAE, BatchTopKTrainingSAE, TopKTrainingSAE, TrainingSAE
 from sae_lens.saes.sae import TrainStepInput
 from torchmetrics import CosineSimilarity, MeanMetric, R2Score
 
@@ -39,7 +39,7 @@ class SaeModule(lightning.LightningModule):
         self.k, self.penalty, self.steps = k, penalty, steps
         self.batch_size, self.learning_rate = batch_size, learning_rate
         with torch.random.fork_rng(devices=[]):
-            self.sae = _build(architecture, inputs, width, k)
+            self.sae = _build(architecture, inputs, width, k, steps)
         self.register_buffer("silent_rows", torch.zeros(width, dtype=torch.long))
         self.explained = R2Score(multioutput="variance_weighted", sync_on_compute=False)
         self.cosine = CosineSimilarity(reduction="mean", sync_on_compute=False)
@@ -115,13 +115,20 @@ class SaeModule(lightning.LightningModule):
         """The inference SAE, with unit decoder rows, for x where training saw (x − mean)·scale."""
         config = self.sae.cfg.get_inference_sae_cfg_dict()
         sae = SAE.from_dict(config | {"device": "cpu", "metadata": config["metadata"] | metadata})
-        sae.load_state_dict(self.sae.state_dict())
+        weights = {name: value.clone() for name, value in self.sae.state_dict().items()}
+        if isinstance(self.sae, BatchTopKTrainingSAE):  # a row alone is encoded with a threshold
+            self.sae.process_state_dict_for_saving_inference(weights)
+        sae.load_state_dict(weights)
         sae.fold_activation_norm_scaling_factor(scale)
         sae.fold_W_dec_norm()
         sae.b_dec += mean
         return sae
 
 
-def _build(architecture: str, inputs: int, width: int, k: int) -> TrainingSAE:
-    sae = TrainingSAE.from_dict(SAE_KINDS[architecture](k) | {"d_in": inputs, "d_sae": width})
+def _build(architecture: str, inputs: int, width: int, k: int, steps: int) -> TrainingSAE:
+    sae = TrainingSAE.from_dict(
+        SAE_KINDS[architecture](k, width) | {"d_in": inputs, "d_sae": width}
+    )
+    if isinstance(sae, BatchTopKTrainingSAE):  # a running mean from 0, which must settle in time
+        sae.cfg.topk_threshold_lr = min(1.0, max(sae.cfg.topk_threshold_lr, 20 / steps))
     return SparseTopK(sae.cfg) if type(sae) is TopKTrainingSAE else sae

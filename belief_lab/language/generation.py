@@ -67,8 +67,8 @@ def generate(
         shared = reader(model, [prompts[i] for i in group])
         rows = np.flatnonzero(np.isin(of, group))
         for batch in np.array_split(rows, -(-len(rows) // batch_size)):
-            decoder = shared.branch([group.index(i) for i in of[batch]])
-            written[batch] = _write(decoder, tokens, choose, edit and edit[batch])
+            own = [group.index(i) for i in of[batch]]
+            written[batch] = _write(shared.branch(own), tokens, choose, edit and edit[batch])
     return written
 
 

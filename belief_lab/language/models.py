@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakSet
 
 from belief_lab.errors import UserError, require
+from belief_lab.language import hub
+from belief_lab.language.hub import MODEL_FILES, hub_errors
 from belief_lab.language.reader import Model
 from belief_lab.runs.outputs import is_output
 from belief_lab.runs.stages import MANIFEST, Job, Source
@@ -19,11 +23,7 @@ from belief_lab.settings.common import UNKEYED
 NATIVE_CONFIG = "bridge.json"
 NATIVE_WEIGHTS = "bridge.safetensors"
 BOOT = "transformer_lens.model_bridge.sources.transformers.source"
-MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja")
-
-
-class UnreachableError(UserError):
-    """The hub did not hand over what was named: it is gated or missing, or there is no route."""
+_LOADED: WeakSet[Any] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def model_source(name: str | Path, gpus: int = 1) -> ModelSource:
     """A folder with the hash of its content, or a hub name with its revision. Loads no weights."""
     folder, config = Path(name).expanduser(), config_file(name)
     if not folder.is_dir():
-        return ModelSource(str(name), config.parent.name, gpus=gpus)
+        return ModelSource(str(name).partition("@")[0], config.parent.name, gpus=gpus)
     files = sorted(
         file
         for file in folder.rglob("*")
@@ -50,7 +50,7 @@ def model_source(name: str | Path, gpus: int = 1) -> ModelSource:
 
 
 def config_file(name: str | Path) -> Path:
-    """A model's config on this machine, fetched from the hub if need be."""
+    """A model's config on this machine, fetched if need be. A hub name may end in @REVISION."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         for file in (NATIVE_CONFIG, "config.json", "modules.json"):
@@ -63,36 +63,14 @@ def config_file(name: str | Path) -> Path:
     )
     from huggingface_hub import hf_hub_download
 
-    with hub_errors(str(name)):
-        return Path(hf_hub_download(str(name), "config.json"))
+    repository, _, at = str(name).partition("@")
+    with hub_errors(repository):
+        return hub.cached_first(hf_hub_download, repository, "config.json", revision=at or None)
 
 
-@contextmanager
-def hub_errors(name: str, section: str = "") -> Iterator[None]:
-    """Turn the hub's refusals into a message that says what to do."""
-    import httpx
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except errors.HFValidationError:
-        raise UserError(f"{name!r} is neither a folder nor a hub name like owner/name.") from None
-    except (
-        errors.HfHubHTTPError,
-        errors.EntryNotFoundError,
-        errors.OfflineModeIsEnabled,
-        httpx.TransportError,
-    ) as error:
-        sign_in = (
-            f"accept its licence at https://huggingface.co/{section}{name}, then run"
-            " `hf auth login` or set HF_TOKEN. A folder that holds a copy also works."
-        )
-        if isinstance(error, errors.GatedRepoError):
-            raise UnreachableError(f"{name} is gated: {sign_in}") from None
-        raise UnreachableError(
-            f"{name} is not a folder, and could not be fetched from the Hugging Face hub."
-            f" Check the name and the connection. If it is gated or private, {sign_in}"
-        ) from None
+def pinned(source: Source) -> str:
+    """The name under which `config_file` finds this very model."""
+    return "@".join(filter(None, [source.location, revision(source)]))
 
 
 def is_native(source: Source) -> bool:
@@ -112,15 +90,19 @@ def loading(source: Source) -> Iterator[None]:
     from transformers.utils import logging
 
     logging.disable_progress_bar()
+    at = revision(source)
+    here = at and hub.is_downloaded(source.location, at)
     try:
-        yield
+        with patch("huggingface_hub.constants.HF_HUB_OFFLINE", True) if here else nullcontext():
+            yield
     except UserError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
         if getattr(error, "errno", None):  # a failing machine, not a mistake
             raise
         cause = " ".join(str(error).split())[:300]
-        raise UserError(f"The model {source.location} could not be loaded: {cause}") from None
+        hint = " Without a connection, run --prepare where there is one." if at and not here else ""
+        raise UserError(f"The model {source.location} could not be loaded: {cause}{hint}") from None
 
 
 def load_tokenizer(source: Source) -> Any:
@@ -147,6 +129,23 @@ def start_token(tokenizer: Any) -> int:
 
 def load_model(source: ModelSource, job: Job) -> Model:
     """The model on the job's device, or with its layers spread over GPUs of its own."""
+    release_models()
+    bridge = _boot(source, job).eval()
+    _LOADED.add(bridge)
+    # The bridge changes the special tokens of the tokenizer it is given, so load another.
+    return Model(bridge, load_tokenizer(source))
+
+
+def release_models() -> None:
+    """Free each model that is out of use. A bridge refers to itself, so it would linger."""
+    if _LOADED:
+        import torch
+
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _boot(source: ModelSource, job: Job) -> Any:
     import torch
     from transformer_lens.model_bridge import TransformerBridge
 
@@ -160,11 +159,11 @@ def load_model(source: ModelSource, job: Job) -> Model:
         with torch.random.fork_rng(devices=[]), redirect_stdout(None):  # it announces its device
             bridge = TransformerBridge.boot_native(config, device=job.device, dtype=dtype)
         bridge.load_state_dict(load_file(folder / NATIVE_WEIGHTS))
-        return Model(bridge.eval(), None)
+        return bridge
     placement = _placement(job, source.gpus)
     # For a multimodal model TransformerLens would run pip, which can replace torch. We read text.
     with loading(source), patch(f"{BOOT}.load_modality_processor", lambda *_: None):
-        bridge = TransformerBridge.boot_transformers(
+        return TransformerBridge.boot_transformers(
             source.location,
             revision=revision(source),
             dtype=dtype,
@@ -172,13 +171,11 @@ def load_model(source: ModelSource, job: Job) -> Model:
             hf_config_overrides={"output_attentions": False, **_fused_gelu(source)},
             **placement,
         )
-    # The bridge changes the special tokens of the tokenizer it is given, so load another.
-    return Model(bridge.eval(), load_tokenizer(source))
 
 
 def _fused_gelu(source: Source) -> dict[str, str]:
     """GPT-2's GELU as one kernel in place of eight: the same function, in less time."""
-    slow = read_json(config_file(source.location)).get("activation_function") == "gelu_new"
+    slow = read_json(config_file(pinned(source))).get("activation_function") == "gelu_new"
     return {"activation_function": "gelu_pytorch_tanh"} if slow else {}
 
 

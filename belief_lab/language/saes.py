@@ -1,20 +1,26 @@
-"""Load pretrained SAEs, refuse those made for something else, and store any SAE in one form."""
+"""Load any SAE, store it in one form, and encode with it."""
 
 from __future__ import annotations
 
-import re
+import posixpath
 import warnings
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 from scipy.sparse import csr_array, vstack
 
 from belief_lab.errors import UserError, require
-from belief_lab.language.models import hub_errors
-from belief_lab.language.sites import Site
+from belief_lab.language import hub, sae_registry
+from belief_lab.language.sae_claims import Claims, flat
+from belief_lab.language.sae_layouts import CONFIG, LAYOUTS, SAE_LENS, locate
+from belief_lab.language.sae_registry import Entry
 from belief_lab.runs.files import as_arrays
 from belief_lab.runs.stages import Source, Stage
 from belief_lab.runs.store import is_whole, read_json
@@ -22,10 +28,9 @@ from belief_lab.runs.store import is_whole, read_json
 if TYPE_CHECKING:
     from sae_lens import SAE
 
-CONFIG, WEIGHTS, GEMMA_SCOPE = "cfg.json", "sae_weights.safetensors", "params.npz"
-GEMMA_SCOPE_ARRAYS = ("W_enc", "W_dec", "b_enc", "b_dec", "threshold")
-ARCHITECTURES = ("standard", "gated", "topk", "jumprelu")
+ARCHITECTURES = ("standard", "gated", "topk", "jumprelu", "matching_pursuit")
 """Those whose reconstruction is a sum of decoder rows, on which the whole method rests."""
+PROCESSING = "model_from_pretrained_kwargs"
 ENCODED_VALUES = 1 << 22
 
 
@@ -37,182 +42,181 @@ class Decoder:
     bias: np.ndarray
 
 
+@dataclass(frozen=True)
+class Normalising:
+    """What is done to each row before an SAE's weights see it."""
+
+    kind: str = "none"
+    centred: bool = False
+    """An SAE made on centred weights saw each row less the mean of its own entries."""
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> Normalising:
+        processing = flat(config).get(PROCESSING) or {}
+        return cls(config["normalize_activations"], bool(processing.get("center_writing_weights")))
+
+    def measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's shift and scale, both (rows, 1): the weights see (row − shift) / scale."""
+        shift = rows.mean(1, keepdims=True) * (self.centred or self.kind == "layer_norm")
+        if self.kind == "layer_norm":
+            return shift, rows.std(1, ddof=1, keepdims=True) + 1e-5
+        if self.kind == "constant_norm_rescale":
+            return shift, np.sqrt(np.square(rows - shift).mean(1, keepdims=True))
+        return shift, np.ones_like(shift)
+
+
 class Sae(Stage):
     """sae-lens's own files, and the decoder."""
 
     decoder = as_arrays(Decoder)
 
-
-@dataclass(frozen=True)
-class Claims:
-    """What an SAE says it was made for; None where it does not say."""
-
-    width: int
-    latents: int
-    site: str | None = None
-    model: str | None = None
-    model_fingerprint: str | None = None
-    centred: bool = False
-    """Whether the model's weights were processed in the way that changes its residual stream."""
-
-    @classmethod
-    def of(cls, config: dict[str, Any]) -> Claims:
-        """From a sae-lens config; before version 6 its metadata stood at the top level."""
-        stated = config | (config.get("metadata") or {})
-        processing = stated.get("model_from_pretrained_kwargs") or {}
-        return cls(
-            int(stated["d_in"]),
-            int(stated["d_sae"]),
-            stated.get("hook_name") or stated.get("hook_point"),
-            stated.get("model_name"),
-            stated.get("model_fingerprint"),
-            bool(processing.get("center_writing_weights")),
-        )
-
-    def check(self, source: Source, site: Site, width: int, copy_of: str | None = None) -> None:
-        require(
-            self.width == width,
-            f"The SAE reads vectors of width {self.width}, and the model's have {width}."
-            " Name an SAE made for this model.",
-        )
-        require(
-            self.site is None or _depth(self.site) == site.depth,
-            f"The SAE was made for {self.site}, and model.site is {site}. Make them agree.",
-        )
-        require(
-            not self.centred,
-            "The SAE was made on processed weights (center_writing_weights), which change the"
-            " residual stream. Name one made on unprocessed weights, or train one here.",
-        )
-        hint = " If this is a copy of it, set model.copy_of to its name."
-        require(
-            self._is_for(source, copy_of),
-            f"The SAE was made for the model {self.model}, not {source.location}."
-            + (hint if Path(source.location).is_dir() else " Name an SAE made for this model."),
-        )
-
-    def _is_for(self, source: Source, copy_of: str | None) -> bool:
-        if self.model is None or self.model_fingerprint == source.fingerprint:
-            return True
-        if self.model_fingerprint and Path(self.model).is_absolute() and not copy_of:
-            return False  # trained here on a folder, whose content was different
-        return _short_name(self.model) == _short_name(copy_of or source.location)
-
-
-def _short_name(model: str) -> str:
-    name = model.rstrip("/").rpartition("/")[2].lower()
-    return {"gpt2-small": "gpt2"}.get(name, name)
-
-
-def _depth(hook: str) -> float | None:
-    """Of a residual hook, under any of the names that SAEs give it."""
-    if found := re.fullmatch(r"blocks\.(\d+)\.hook_(?:resid_(pre|mid|post)|(in|out))", hook):
-        return Site(int(found[1]), found[2] or {"in": "pre", "out": "post"}[found[3]]).depth
-    if found := re.fullmatch(r"(?:\w+\.)*(?:layers|h)\.(\d+)", hook):
-        return Site(int(found[1])).depth
-    return None
-
-
-def _locate(path: str | Path) -> Path:
-    """A sae-lens folder, or an .npz file."""
-    found = Path(path).expanduser().absolute()
-    if found.name in (CONFIG, WEIGHTS):
-        found = found.parent
-    if (found / CONFIG).is_file() and (found / WEIGHTS).is_file():
-        return found
-    file = found / GEMMA_SCOPE if found.is_dir() else found
-    require(
-        file.suffix == ".npz" and file.is_file(),
-        f"{path} is not an SAE; name a folder with {CONFIG} and {WEIGHTS}, or a {GEMMA_SCOPE}.",
-    )
-    return file
+    @property
+    def config(self) -> dict[str, Any]:
+        return flat(read_json(self.path / CONFIG))
 
 
 def sae_source(path: str | Path) -> Source:
-    found = _locate(path)
-    files = [found / CONFIG, found / WEIGHTS] if found.is_dir() else [found]
-    return Source.of(found, files)
+    layout, weights = locate(path)
+    configs = [file for name in layout.configs if (file := weights.parent / name).is_file()]
+    return Source.of(weights.parent, [*configs, weights]) if configs else Source.of(weights)
 
 
 def read_claims(path: str | Path) -> Claims:
     """What a stored SAE was made for, without loading it."""
-    found = _locate(path)
+    layout, weights = locate(path)
+    whole = weights.suffix == ".npz" or is_whole(weights)
+    require(whole, f"{weights} is damaged; copy it again.")
     try:
-        if found.is_file():
-            return _gemma_scope_claims(found)
-        require(is_whole(found / WEIGHTS), f"{found / WEIGHTS} is damaged; copy it again.")
-        return Claims.of(read_json(found / CONFIG))
+        return Claims.of(layout.describe(weights))
     except UserError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile):
-        raise UserError(f"{found} is damaged, or is not an SAE; copy it again.") from None
+        raise UserError(f"{path} is damaged, or is not an SAE; copy it again.") from None
 
 
-def _gemma_scope_claims(file: Path) -> Claims:
-    """The file holds only arrays, but the folders it is published in name its model and site."""
-    with np.load(file, allow_pickle=False) as arrays:
-        missing = [name for name in GEMMA_SCOPE_ARRAYS if name not in arrays]
-        require(not missing, f"{file} lacks {', '.join(missing)}; name a GemmaScope params.npz.")
-        (width,), (latents,) = arrays["b_dec"].shape, arrays["b_enc"].shape
-    layer = re.search(r"/layer_(\d+)/", file.as_posix())
-    release = re.search(r"gemma-scope-(\d+b)-(pt|it)-(res|mlp|att)", file.as_posix())
-    hook = {"res": "hook_resid_post", "mlp": "hook_mlp_out", "att": "attn.hook_z"}
-    return Claims(
-        width,
-        latents,
-        layer and f"blocks.{layer[1]}.{hook[release[3] if release else 'res']}",
-        release and f"gemma-2-{release[1]}{'-it' if release[2] == 'it' else ''}",
-    )
-
-
-def load_sae(path: str | Path, device: str = "cpu") -> SAE:
-    """A sae-lens folder or a GemmaScope file, in float32."""
+def load_sae(path: str | Path, device: str = "cpu", entry: Entry | None = None) -> SAE:
+    """An SAE in any of the layouts, in float32, with what sae-lens's list adds to its files."""
     import torch
     from sae_lens import SAE
+    from sae_lens.loading.pretrained_sae_loaders import sae_lens_disk_loader
+    from safetensors.torch import load_file
 
-    found = _locate(path)
-    try:
-        if found.is_dir():
-            return SAE.load_from_disk(found, device=device, dtype="float32")
-        claims = read_claims(found)
-        config = {"architecture": "jumprelu", "d_in": claims.width, "d_sae": claims.latents}
-        metadata = {"hook_name": claims.site, "model_name": claims.model}
-        sae = SAE.from_dict(config | {"apply_b_dec_to_input": False, "metadata": metadata})
-        with np.load(found, allow_pickle=False) as arrays:
-            sae.load_state_dict({n: torch.from_numpy(arrays[n]) for n in GEMMA_SCOPE_ARRAYS})
-    except (ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise UserError(f"The SAE {path} could not be loaded: {cause}") from None
-    return sae.to(device)
+    layout, file = locate(path)
+    overrides = (entry.overrides if entry else {}) | {"dtype": "float32"}
+
+    def converter(folder: Path, device: str, **_: Any) -> Any:
+        return sae_lens_disk_loader(folder, device, overrides)
+
+    with _loading(str(path)):
+        if layout is SAE_LENS:
+            return _listed(SAE.load_from_disk(file.parent, device, converter=converter), entry)
+        sae = SAE.from_dict(layout.describe(file))
+        arrays = dict(np.load(file)) if file.suffix == ".npz" else load_file(file)
+        if "encoder.weight" in arrays:
+            arrays["encoder.weight"] = arrays["encoder.weight"].T
+        renamed = {layout.renamed.get(name, name): array for name, array in arrays.items()}
+        sae.load_state_dict({name: torch.as_tensor(renamed[name]) for name in sae.state_dict()})
+    if sae.cfg.metadata.hook_name == "hook_embed":  # made before Gemma scales its embeddings
+        sae.fold_activation_norm_scaling_factor(sae.cfg.d_in**-0.5)
+    return _listed(sae.to(device), entry)
 
 
-def fetch_sae(release: str, sae_id: str) -> SAE:
+def fetch_sae(release: str, sae_id: str, revision: str | None = None) -> SAE:
+    """A release that sae-lens lists, or a folder of any hub repository in one of the layouts."""
     from sae_lens import SAE
-    from sae_lens.loading.pretrained_saes_directory import get_repo_id_and_folder_name
+    from sae_lens.loading import pretrained_sae_loaders as loaders
 
+    entry, fetched = sae_registry.named(release, sae_id), list[Path]()
+    repository, original = entry.repository if entry else release, loaders.hf_hub_download
+
+    def download(repo_id: str, filename: str, **options: Any) -> str:
+        """All files come from the commit of the first."""
+        options["revision"] = hub.commit_of(fetched[0]) if fetched else revision
+        fetched.append(hub.cached_first(original, repo_id, filename, **options))
+        return str(fetched[-1])
+
+    def shapes(repo_id: str, filename: str) -> dict[str, list[int]]:
+        """sae-lens's own always asks the network."""
+        with safe_open(download(repo_id, filename), "numpy") as arrays:
+            names = arrays.keys()
+            return {name: arrays.get_slice(name).get_shape() for name in names}
+
+    with (
+        _loading(f"{release} {sae_id}"),
+        hub.hub_errors(repository),
+        patch.multiple(loaders, hf_hub_download=download, get_safetensors_tensor_shapes=shapes),
+    ):
+        if entry:
+            sae = _listed(SAE.from_pretrained(entry.release, entry.id), entry)
+        else:
+            sae = load_sae(_fetch_folder(download, repository, sae_id))
+    sae.cfg.metadata.repository = repository
+    sae.cfg.metadata.revision = hub.commit_of(fetched[0]) if fetched else None
+    return sae
+
+
+def _fetch_folder(download: Callable[[str, str], str], repository: str, folder: str) -> str:
+    from huggingface_hub.errors import EntryNotFoundError
+
+    for layout in LAYOUTS:
+        with suppress(EntryNotFoundError):
+            weights = download(repository, posixpath.normpath(f"{folder}/{layout.weights}"))
+            for name in layout.configs:
+                with suppress(EntryNotFoundError):
+                    download(repository, posixpath.normpath(f"{folder}/{name}"))
+            return weights
+    raise EntryNotFoundError(folder)
+
+
+def _listed(sae: SAE, entry: Entry | None) -> SAE:
+    if entry:
+        metadata = sae.cfg.metadata
+        metadata.model_name, metadata.neuronpedia_id = entry.model, entry.neuronpedia
+        metadata[PROCESSING] = entry.overrides.get(PROCESSING) or metadata[PROCESSING]
+        if entry.scale and sae.cfg.normalize_activations == "expected_average_only_in":
+            sae.fold_activation_norm_scaling_factor(entry.scale)
+    return sae
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
     try:
-        with hub_errors(get_repo_id_and_folder_name(release, sae_id)[0]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "\nThis SAE has non-empty")  # `Claims` checks it
-            return SAE.from_pretrained(release, sae_id)
+        with warnings.catch_warnings():  # both are about what `Normalising` and the export handle
+            warnings.filterwarnings("ignore", "\nThis SAE has non-empty|norm_scaling_factor not")
+            yield
     except UserError:
         raise
-    except ValueError as error:
-        raise UserError(f"sae.release and sae.id name no SAE: {error}") from None
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        RuntimeError,
+        SafetensorError,
+        zipfile.BadZipFile,
+    ) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(f"The SAE {name} could not be loaded: {cause}") from None
 
 
 def export_sae(sae: SAE, out: Sae) -> None:
     import torch
 
     require(
-        sae.cfg.architecture() in ARCHITECTURES and sae.cfg.normalize_activations == "none",
-        f"The SAE is a {sae.cfg.architecture()} with normalize_activations"
-        f" {sae.cfg.normalize_activations}, so its output is not a sum of decoder rows."
-        f" Name one of {', '.join(ARCHITECTURES)} with any scaling folded into its weights.",
+        sae.cfg.architecture() in ARCHITECTURES,
+        f"The SAE is of the kind {sae.cfg.architecture()}, so its output is not a sum of decoder"
+        f" rows with weights of one sign. Name one of {', '.join(ARCHITECTURES)}.",
+    )
+    require(
+        sae.cfg.normalize_activations in ("none", "layer_norm", "constant_norm_rescale"),
+        f"The SAE was trained on rescaled inputs ({sae.cfg.normalize_activations}), and its files"
+        " do not say how. If by one factor, give it as sae.input_scale: 1 if its weights hold it.",
     )
     require(
         all(torch.isfinite(weights).all() for weights in sae.parameters()),
         "The SAE's weights hold NaN or infinity. Name another, or lower sae.learning_rate.",
     )
+    for weights in sae.parameters():
+        weights.data = weights.data.contiguous()
     decoder = sae.W_dec.detach()
     if getattr(sae.cfg, "rescale_acts_by_decoder_norm", False):
         decoder = torch.nn.functional.normalize(decoder, dim=1)
@@ -224,6 +228,8 @@ def encode(sae: SAE, activations: np.ndarray) -> csr_array:
     """(rows, width) as sparse latents, (rows, latents)."""
     import torch
 
+    if Normalising.of(sae.cfg.to_dict()).centred:
+        activations = activations - activations.mean(1, keepdims=True)
     parts = []
     with torch.no_grad():
         for batch in torch.from_numpy(activations).split(max(1, ENCODED_VALUES // sae.cfg.d_sae)):

@@ -16,6 +16,19 @@ class Sizes:
     """An estimate, good enough for memory."""
     layers: int | None = None
     context: int | None = None
+    vocabulary: int = 0
+    heads: int = 1
+    cached: int = 0
+    """Values in the KV cache for each token."""
+    has_layer_norm: bool = False
+    """Whether its norms subtract the mean, as RMSNorm does not."""
+    is_decoder: bool = True
+
+    @classmethod
+    def typical(cls, width: int, parameters: int) -> "Sizes":
+        """With the proportions of recent models, where a config cannot be read."""
+        cached = parameters // (16 * width)  # keys and values, each half as wide as the stream
+        return cls(width, parameters, vocabulary=256_000, heads=width // 128 or 1, cached=cached)
 
 
 def read_sizes(name: str | Path) -> Sizes:
@@ -32,9 +45,27 @@ def read_sizes(name: str | Path) -> Sizes:
     width = size("hidden_size", "n_embd", "d_model", "n_embed", "dim")
     layers = size("num_hidden_layers", "n_layer", "n_layers", "num_layers")
     require(width and layers, f"{file} gives no width or depth; name a causal language model.")
-    gated = size("intermediate_size")
-    experts = size("num_local_experts", "num_experts") or 1
-    block = 4 * width**2 + experts * (3 * width * gated if gated else 8 * width**2)
+    heads = size("num_attention_heads", "n_head", "n_heads") or 1
+    head = size("head_dim", "d_head") or width // heads
+    keys = head * (size("num_key_value_heads") or heads)
+    experts = size("num_local_experts", "num_experts", "n_routed_experts") or 1
+    inner = size(
+        *["moe_intermediate_size"] * (experts > 1), "intermediate_size", "ffn_dim", "d_mlp"
+    )
+    has_layer_norm = not any("rms" in key or key == "norm_eps" for key in config)
+    mlp = (2 if has_layer_norm else 3) * width * (inner or 4 * width)
+    block = 2 * width * (heads * head + keys) + experts * mlp
     tables = 1 if config.get("tie_word_embeddings", True) else 2
-    parameters = layers * block + tables * width * (size("vocab_size", "d_vocab") or 0)
-    return Sizes(width, parameters, layers, size("max_position_embeddings", "n_positions", "n_ctx"))
+    vocabulary = size("vocab_size", "d_vocab") or 0
+    masked = any(kind.endswith("ForMaskedLM") for kind in config.get("architectures") or [])
+    return Sizes(
+        width,
+        layers * block + tables * width * vocabulary,
+        layers,
+        size("max_position_embeddings", "n_positions", "n_ctx"),
+        vocabulary,
+        heads,
+        2 * layers * keys,
+        has_layer_norm,
+        not (masked or config.get("is_encoder_decoder")),
+    )

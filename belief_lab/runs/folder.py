@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from belief_lab.errors import UserError, require
+from belief_lab.language.models import release_models
 from belief_lab.runs import console, stages
 from belief_lab.runs.files import SUMS
 from belief_lab.runs.launch import Launcher, hardware
@@ -66,6 +68,8 @@ class Run:
         self.outbox = empty_outbox(self.folder)
         self.timings: dict[str, float] = {}
         self.stages: dict[str, dict[str, Any]] = {}
+        self.revisions: dict[str, str] = {}
+        """The commit of each hub repository that was read."""
         (self.cache / OWN).mkdir(parents=True, exist_ok=True)
 
     @cached_property
@@ -89,6 +93,9 @@ class Run:
                 self._build(recipe, job, path, arguments)
         if (path / LOGS).exists() and not logs.exists():
             shutil.copytree(path / LOGS, logs)
+        for source in stages.sources_in(arguments):
+            if not source.stamps and re.fullmatch("[0-9a-f]{40}", source.fingerprint):
+                self.revisions[source.location] = source.fingerprint
         self.timings[label] = read_json(path / MANIFEST)["seconds"]
         self.stages[label] = {"path": f"{recipe.name}/{key}", "cached": cached}
         console.say(f"{label}: {'cached' if cached else f'{self.timings[label]:.1f} s'}")
@@ -102,6 +109,7 @@ class Run:
                 bar.add_task(recipe.label, total=None)
                 self.launcher.run(recipe, job, recipe.handle(path), arguments, self.config.trainer)
         finally:
+            release_models()
             _check_sources(arguments, path, written=True)
         if job.logs and job.logs.exists():
             shutil.copytree(job.logs, path / LOGS, dirs_exist_ok=True)
@@ -116,6 +124,9 @@ class Run:
             "format_version": FORMAT_VERSION,
             "pipeline": self.config.pipeline,
             "seed": self.config.seed,
+            "device": self.job.accelerator,
+            "precision": self.job.precision,
+            "revisions": self.revisions,
             "versions": _versions(),
             "timings": self.timings,
             "stages": self.stages,

@@ -1,14 +1,20 @@
 """What a run will read and need, known before any model loads."""
 
+import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from belief_lab.errors import require
+from belief_lab.runs import console
 
 GB = 1e9
+MARGIN = 1.3
+"""How far an estimate may be too high, so how far above a limit it must be to refuse a run."""
+OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
@@ -16,26 +22,54 @@ class Plan:
     lines: list[str]
     """What was read. No file name and no time, so that equal data gives equal text."""
     memory: float
-    """Estimated peak bytes of main memory."""
+    """Estimated peak bytes of a node's main memory, over all its processes, without GPUs."""
     disk: float
     """Estimated bytes of stages."""
     gpu_memory: float | None = None
     """Estimated peak bytes on each GPU, where that is worth stating."""
+    host_memory: float | None = None
+    """`memory` for a run on GPUs, where that differs."""
+
+    def then(self, later: "Plan") -> "Plan":
+        """Stages run one after another, so memory is that of the largest, and disk adds up."""
+        both = self, later
+        return Plan(
+            self.lines + later.lines,
+            max(plan.memory for plan in both),
+            self.disk + later.disk,
+            self.gpu_memory and max(plan.gpu_memory or 0 for plan in both),
+            self.host_memory and max(plan.main_memory("cuda") for plan in both),
+        )
+
+    def main_memory(self, accelerator: str) -> float:
+        return self.host_memory if accelerator == "cuda" and self.host_memory else self.memory
 
     def estimates(self) -> list[str]:
-        gpu = "" if self.gpu_memory is None else f", {self.gpu_memory / GB:.1f} GB on a GPU"
+        memory, disk = f"{self.memory / GB:.1f} GB of memory", f"{self.disk / GB:.1f} GB of disk"
+        if self.gpu_memory is None:
+            return [f"Estimate: {memory}, {disk}."]
         return [
-            f"Estimate: {self.memory / GB:.1f} GB of memory{gpu}, {self.disk / GB:.1f} GB of disk."
+            f"Estimate: {memory} on CPUs, or {self.gpu_memory / GB:.1f} GB on a GPU with"
+            f" {self.main_memory('cuda') / GB:.1f} GB beside it; {disk}."
         ]
 
-    def check_fits(self, cache: Path) -> None:
+    def check_fits(self, cache: Path, accelerator: str = "cpu") -> None:
         """Refuse a run that this machine cannot hold. Stages already stored count as room."""
-        memory = psutil.virtual_memory().total
-        require(
-            self.memory <= memory,
-            f"This run needs about {self.memory / GB:,.1f} GB of memory and the machine has"
-            f" {memory / GB:,.1f} GB. Use less data or a smaller model; --dry_run gives estimates.",
+        _check(
+            self.main_memory(accelerator),
+            *min(memory_limits()),
+            "Use less data, fewer trainer.devices or a smaller model, or ask for more memory.",
         )
+        if accelerator == "cuda" and self.gpu_memory:
+            import torch
+
+            cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+            _check(
+                self.gpu_memory,
+                max(card.total_memory for card in cards),
+                "the GPU has",
+                "Raise the model's `gpus`, or lower steering.batch_size.",
+            )
         stored = sum(path.stat().st_size for path in cache.glob("*/*/*") if path.is_file())
         room = shutil.disk_usage(cache).free + stored
         require(
@@ -43,3 +77,28 @@ class Plan:
             f"This run needs about {self.disk / GB:,.1f} GB of disk and {cache} has room for"
             f" {room / GB:,.1f} GB. Use less data, or put --cache_dir on a larger disk.",
         )
+
+
+def _check(needed: float, limit: float, whose: str, fix: str) -> None:
+    said = f"This run needs about {needed / GB:,.1f} GB of memory and {whose} {limit / GB:,.1f} GB."
+    require(needed <= MARGIN * limit, f"{said} {fix} --dry_run gives estimates.")
+    if needed > limit:
+        console.say(f"Warning: {said} If it runs out: {fix}")
+
+
+def memory_limits() -> Iterator[tuple[float, str]]:
+    """Each bound on this process's main memory, with whose it is."""
+    yield psutil.virtual_memory().total, "the machine has"
+    node, core, cores = (
+        int(value) if (value := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    if megabytes := node or core * cores:
+        yield megabytes * 2**20, "the SLURM job has"
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
+        _, controllers, own = line.split(":", 2)
+        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
+        for group in [Path(own), *Path(own).parents] if name else []:
+            file = GROUPS / controllers / str(group).lstrip("/") / str(name)
+            if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdecimal():
+                yield int(limit), "the container or job has"

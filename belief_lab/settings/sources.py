@@ -16,7 +16,7 @@ class ModelSettings:
     """The language model, and where it is read."""
 
     name: str | None = None
-    """A hub name or a folder. Unset for a known process, or for data given as arrays."""
+    """A hub name, which may end in @REVISION, or a folder. Unset for a process or arrays."""
     site: str = "blocks.1.hook_resid_post"
     """The TransformerLens hook that is read and steered."""
     gpus: int = Field(default=1, ge=1)
@@ -41,11 +41,11 @@ class SaeTraining:
     """An SAE that is trained here."""
 
     architecture: str = "topk"
-    """The kind that is trained, such as topk, l1 or jumprelu."""
+    """The kind that is trained: topk, batchtopk, matryoshka, jumprelu or l1."""
     width: int = 512
     """Latents."""
     k: int = Field(default=12, ge=1)
-    """Active latents of a TopK SAE, and the number that a JumpReLU SAE aims for."""
+    """Active latents in each row for topk; on average for batchtopk, matryoshka and jumprelu."""
     penalty: float = Field(default=1.0, ge=0)
     """The weight of an L1 or JumpReLU SAE's sparsity loss."""
     steps: int = Field(default=1500, ge=1)
@@ -68,11 +68,15 @@ class SaeSettings(SaeTraining):
     """The sparse autoencoder. For a pretrained one, `width` and `k` serve only for estimates."""
 
     path: str | None = None
-    """A pretrained SAE: a sae-lens folder or a GemmaScope params.npz. It overrides `release`."""
+    """A pretrained SAE's folder: sae-lens, sparsify or GemmaScope. It overrides `release`."""
     release: str | None = None
-    """A pretrained SAE's sae-lens release."""
+    """A pretrained SAE's sae-lens release, or its hub repository."""
     id: str | None = None
-    """Its id within that release."""
+    """Its id within that release, or its folder in that repository."""
+    revision: str | None = None
+    """The branch, tag or commit of its repository."""
+    input_scale: float | None = Field(default=None, gt=0)
+    """The factor on its inputs in training, where its files say only that there was one."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

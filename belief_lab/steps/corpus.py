@@ -1,11 +1,13 @@
 """From a corpus to shards of token chunks."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 import numpy as np
 
@@ -13,11 +15,13 @@ from belief_lab.datamodules.corpus import TOO_FEW, Reader, corpus_files, file_fo
 from belief_lab.datamodules.draws import file_rounds, shuffled, stream_rounds
 from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
 from belief_lab.errors import UserError, require
-from belief_lab.language import models
+from belief_lab.language import hub, models
 from belief_lab.language.models import ModelSource
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
+from belief_lab.runs.outputs import OWN
 from belief_lab.runs.stages import SCRATCH, Job, Source, derive_seed, stage
+from belief_lab.runs.store import write_text
 from belief_lab.settings.corpus import DataSettings
 from belief_lab.stats.splits import Split, assign_splits
 
@@ -51,7 +55,7 @@ def corpus_tokens(run: Run, source: ModelSource, data: DataSettings) -> Tokens:
     """The chunks of the user's files, of a hub data set, or of the model's own text."""
     chunking = Chunking.of(data)
     if data.path or data.dataset:
-        text = _files(data.path) if data.path else _dataset(str(data.dataset))
+        text = _files(data.path) if data.path else _dataset(run, str(data.dataset), data.revision)
         corpus = Corpus(text, data.text_field, data.encoding, data.subset, data.split)
         recipe = tokenize_files if data.path else tokenize_stream.named("tokens")
         tokens = run.stage(recipe, source=source, corpus=corpus, chunking=chunking)
@@ -78,23 +82,32 @@ def _files(path: str) -> Source:
     return replace(found, fingerprint=f"{found.fingerprint} {','.join(map(file_format, files))}")
 
 
-def _dataset(name: str) -> Source:
+def _dataset(run: Run, name: str, revision: str | None) -> Source:
+    """The hub is asked once for each cache, so a run resumes offline and after a new commit."""
     if Path(name).is_dir():
         return _files(name)
-    from huggingface_hub import dataset_info
+    pin = run.cache / OWN / quote(f"{name}@{revision or 'main'}", safe="@")
+    if not (pin.is_file() and re.fullmatch(b"[0-9a-f]{40}", pin.read_bytes())):
+        from huggingface_hub import dataset_info
 
-    with _streaming(name):
-        return Source(name, str(dataset_info(name).sha))
+        with _streaming(name):
+            write_text(pin, str(dataset_info(name, revision=revision).sha))
+    return Source(name, pin.read_text())
 
 
 @contextmanager
 def _streaming(name: str) -> Iterator[None]:
     try:
-        with models.hub_errors(name, "datasets/"):
+        with hub.hub_errors(name, "datasets/"):
             yield
     except UserError:
         raise
-    except (ValueError, FileNotFoundError) as error:
+    except (ValueError, FileNotFoundError, RuntimeError) as error:
+        require(
+            "scripts are no longer supported" not in str(error),
+            f"The data set {name} is loaded by a script, which is not run. Set data.revision to"
+            " refs/convert/parquet if the hub has converted it, or download it and set data.path.",
+        )
         raise UserError(
             f"The data set {name} could not be read; check data.dataset, data.subset and"
             f" data.split. {' '.join(str(error).split())[:300]}"
@@ -121,8 +134,9 @@ def tokenize_stream(
     reader = Reader(corpus.text_field)
     with _streaming(name):
         stream = load_dataset(name, corpus.subset, split=corpus.split, revision=at, streaming=True)
-    rounds = stream_rounds(reader, stream, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
-    _tokenize(job, out, source, rounds, reader, chunking)
+    with hub.hub_errors(name, "datasets/"):  # the connection may fail on the way
+        rounds = stream_rounds(reader, stream, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
+        _tokenize(job, out, source, rounds, reader, chunking)
 
 
 def _order(job: Job) -> int:

@@ -1,31 +1,38 @@
 """What a run on a language model will read and cost, known without loading the model."""
 
+from pathlib import Path
+
 from belief_lab.datamodules.survey import survey
 from belief_lab.errors import require
-from belief_lab.language.models import UnreachableError, model_source
+from belief_lab.language import sae_registry
+from belief_lab.language.hub import UnreachableError
+from belief_lab.language.models import model_source
+from belief_lab.language.reader import BATCH_TOKENS
 from belief_lab.language.saes import read_claims
 from belief_lab.language.sizes import Sizes, read_sizes
 from belief_lab.runs.limits import GB, Plan
+from belief_lab.runs.stages import Source
+from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.sources import ModelSettings, Sources
 
-LARGE_MODEL = 2e9
+LIBRARIES, CUDA_LIBRARIES, CUDA_CONTEXT = 1.3 * GB, 2.5 * GB, GB
+"""What each process holds before any work."""
+LOGIT_ROWS = 512
 
 
 def plan_language(config: Sources) -> Plan:
-    """Check the corpus, the model's config and a stored SAE, and estimate the cost."""
+    """Check the corpus, the model's config and a pretrained SAE, and estimate the cost."""
     model, data, sae = config.model, config.data, config.sae
+    trainer = config.trainer if isinstance(config, Config) else TrainerSettings()
     lines, tokens = survey(data)
     sizes, stated = model_sizes(model)
+    require(sizes.is_decoder, f"{model.name} is not a causal language model; name one that is.")
     model.hook.check(sizes.layers)
     require(
         sizes.context is None or data.context <= sizes.context,
         f"data.context is {data.context}; the model reads {sizes.context} tokens at most.",
     )
-    latents = sae.width
-    if sae.path:
-        claims = read_claims(sae.path)
-        claims.check(model_source(str(model.name)), model.hook, sizes.width, model.copy_of)
-        latents = claims.latents
+    latents = _check_sae(config, sizes) or sae.width
     lines += [
         f"Model: about {sizes.parameters / 1e6:,.1f} million weights, width {sizes.width:,},"
         f" read at {model.site}."
@@ -33,28 +40,77 @@ def plan_language(config: Sources) -> Plan:
         f"SAE: {latents:,} latents, "
         + ("pretrained." if sae.is_pretrained else f"{sae.architecture}, trained here."),
     ]
-    if large := sizes.parameters > LARGE_MODEL:
-        lines.append("The estimates assume that a model of this size runs in bf16, as on a GPU.")
     sae_bytes = 8 * sizes.width * latents
     dense = min(tokens, data.dense_tokens + data.shard_tokens) if sae.is_pretrained else tokens
+    disk = 4 * sizes.width * dense + (8 * sae.k + 48) * tokens + 5 * sae_bytes
     shard = 16 * sizes.width * min(tokens, data.shard_tokens)
-    working = 2 * sae_bytes if sae.is_pretrained else 6 * sae_bytes + 24 * sae.batch_size * latents
-    on_gpu = 2 * sizes.parameters / model.gpus
+    sampled = 0 if data.path or data.dataset else 64 * data.context
+    reading = plan_model(
+        sizes, trainer, data.context, model.gpus, sampled, 2 * sae_bytes * sae.is_pretrained, shard
+    )
+    training = 0 if sae.is_pretrained else 6 * sae_bytes + 24 * sae.batch_size * latents
+    return reading.then(Plan(lines, 0, disk)).then(plan_work(trainer, training, shard))
+
+
+def _check_sae(config: Sources, sizes: Sizes) -> int | None:
+    """Its number of latents, where its files are here."""
+    model, sae, name = config.model, config.sae, str(config.model.name)
+    if sae.path:
+        claims = read_claims(sae.path)
+        claims.check(model_source(name), model.hook, sizes.width, model.copy_of)
+        return claims.latents
+    if sae.release and (entry := sae_registry.named(sae.release, str(sae.id))):
+        source = Source(str(Path(name).expanduser()).partition("@")[0], "")
+        entry.claims.check(source, model.hook, sizes.width, model.copy_of)
+    return None
+
+
+def plan_model(
+    sizes: Sizes,
+    trainer: TrainerSettings,
+    context: int,
+    gpus: int = 1,
+    cached: int = 0,
+    beside: float = 0,
+    host: float = 0,
+) -> Plan:
+    """The memory of a stage that runs the model, with so many tokens in its KV cache.
+
+    `beside` is bytes that lie on the model's device, and `host` bytes that lie in main memory.
+    """
+
+    def needs(device: str, automatic: int) -> tuple[float, float, float]:
+        size = {"auto": automatic, "32-true": 4, "bf16-mixed": 2}[trainer.precision]
+        batch = max(context, BATCH_TOKENS[device])
+        passing = batch * (24 * size * sizes.width + 12 * sizes.heads * context)
+        logits = 12 * LOGIT_ROWS * sizes.vocabulary
+        return size * sizes.parameters, size * sizes.cached * cached, max(passing, logits) + beside
+
+    weights, cache, working = needs("cuda", 2)
+    on_cpu = plan_work(trainer, sum(needs("cpu", 4)), host)
+    # Unless the model is spread, its weights pass through main memory on their way to the GPU.
+    on_gpu = plan_work(trainer, (weights + cache) / gpus + working, host + weights * (gpus == 1))
+    return Plan([], on_cpu.memory, 0, on_gpu.gpu_memory, on_gpu.host_memory)
+
+
+def plan_work(trainer: TrainerSettings, device: float, host: float = 0) -> Plan:
+    """The memory of a stage whose every process holds so many bytes on its device and beside it."""
+    processes, starter = trainer.devices, LIBRARIES * (trainer.devices * trainer.num_nodes > 1)
     return Plan(
-        lines,
-        memory=1.5 * GB + (2 if large else 4) * sizes.parameters + working + shard,
-        disk=4 * sizes.width * dense + (8 * sae.k + 48) * tokens + 5 * sae_bytes,
-        gpu_memory=1.15 * on_gpu + working + GB,
+        [],
+        memory=starter + processes * (LIBRARIES + device + host),
+        disk=0,
+        gpu_memory=CUDA_CONTEXT + 1.1 * device,  # the allocator keeps some in reserve
+        host_memory=starter + processes * (CUDA_LIBRARIES + host),
     )
 
 
 def model_sizes(model: ModelSettings) -> tuple[Sizes, bool]:
-    """The model's sizes, and whether they are only those that the settings state."""
+    """The model's sizes, and whether they follow only from those that the settings state."""
     require(model.name, "model.name is unset; name a hub model or a folder.")
-    name = str(model.name)
     try:
-        return read_sizes(name), False
+        return read_sizes(str(model.name)), False
     except UnreachableError:
         if not (model.stated_width and model.stated_parameters):
             raise
-        return Sizes(model.stated_width, model.stated_parameters), True
+        return Sizes.typical(model.stated_width, model.stated_parameters), True

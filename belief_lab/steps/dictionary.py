@@ -1,12 +1,18 @@
 """From token chunks to rows with SAE latents: train an SAE or take a pretrained one."""
 
+import shutil
 from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.errors import require
-from belief_lab.language import saes
-from belief_lab.language.models import ModelSource
-from belief_lab.language.saes import Sae
+from belief_lab.language import sae_registry, saes
+from belief_lab.language.models import ModelSource, pinned
+from belief_lab.language.sae_layouts import CONFIG, WEIGHTS, locate
+from belief_lab.language.sae_registry import Entry
+from belief_lab.language.saes import Decoder, Normalising, Sae
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import read_sizes
 from belief_lab.runs import console
@@ -30,7 +36,7 @@ def read_rows(
     """`prefix` tells apart the stages of a second model in one run."""
     site, settings, notes = config.model.hook, config.sae, []
     if settings.is_pretrained:
-        sae = _pretrained(run, source, config.model, settings, f"{prefix}sae")
+        sae = pretrained_sae(run, source, config.model, settings, f"{prefix}sae")
         rows = reread_rows(run, source, tokens, config, sae, prefix)
         claims = saes.read_claims(settings.path or sae.path)
         if not (claims.model and claims.site):
@@ -50,6 +56,8 @@ def read_rows(
         f" {health.huge_norm_rows:,} of huge norm.",
         *(f"Warning: {warning}" for warning in health.warnings),
     )
+    if Normalising.of(sae.config).kind != "none":
+        sae = run.stage(scale_decoder.named(f"{prefix}scaled_sae"), rows=rows, sae=sae)
     return Dictionary(rows, sae, health)
 
 
@@ -65,28 +73,81 @@ def reread_rows(
 
 
 def _check(claims: saes.Claims, source: Source, model: ModelSettings) -> None:
-    claims.check(source, model.hook, read_sizes(source.location).width, model.copy_of)
+    claims.check(source, model.hook, read_sizes(pinned(source)).width, model.copy_of)
 
 
-def _pretrained(
-    run: Run, source: Source, model: ModelSettings, sae: SaeSettings, label: str
+@dataclass(frozen=True)
+class Adapting:
+    """What an SAE's own files cannot tell."""
+
+    input_scale: float | None
+    can_centre: bool
+    """TransformerLens centres only a model with LayerNorm, whatever it is asked."""
+
+    def export(self, sae: Any, out: Sae) -> None:
+        if self.input_scale:
+            require(
+                sae.cfg.normalize_activations == "expected_average_only_in",
+                "This SAE needs no sae.input_scale; unset it.",
+            )
+            sae.fold_activation_norm_scaling_factor(self.input_scale)
+        if not self.can_centre:
+            sae.cfg.metadata[saes.PROCESSING] = None
+        saes.export_sae(sae, out)
+
+
+def pretrained_sae(
+    run: Run, source: Source, model: ModelSettings, settings: SaeSettings, label: str = "sae"
 ) -> Sae:
-    if not sae.path:
-        return run.stage(download_sae.named(label), release=str(sae.release), sae_id=str(sae.id))
-    claims = saes.read_claims(sae.path)
-    _check(claims, source, model)
-    return run.stage(import_sae.named(label), file=saes.sae_source(sae.path), claims=claims)
+    adapting = Adapting(settings.input_scale, read_sizes(pinned(source)).has_layer_norm)
+    if settings.path:
+        claims, file = saes.read_claims(settings.path), saes.sae_source(settings.path)
+        _check(claims, source, model)
+        entry = sae_registry.downloaded_to(locate(settings.path)[1].parent)
+        importing = import_sae.named(label)
+        return run.stage(importing, file=file, claims=claims, entry=entry, adapting=adapting)
+    sae = run.stage(
+        download_sae.named(label),
+        release=str(settings.release),
+        sae_id=str(settings.id),
+        revision=settings.revision,
+        adapting=adapting,
+    )
+    _check(saes.read_claims(sae.path), source, model)
+    if revision := sae.config["revision"]:
+        run.revisions[sae.config["repository"]] = revision
+    return sae
 
 
 @stage("pretrained_sae", seeded=False)
-def download_sae(job: Job, out: Sae, *, release: str, sae_id: str) -> None:
-    saes.export_sae(saes.fetch_sae(release, sae_id), out)
+def download_sae(
+    job: Job, out: Sae, *, release: str, sae_id: str, revision: str | None, adapting: Adapting
+) -> None:
+    adapting.export(saes.fetch_sae(release, sae_id, revision), out)
 
 
 @stage("imported_sae", seeded=False)
-def import_sae(job: Job, out: Sae, *, file: Source, claims: saes.Claims) -> None:
-    """`claims` are in the key because a GemmaScope file takes them from its folders' names."""
-    saes.export_sae(saes.load_sae(file.location), out)
+def import_sae(
+    job: Job,
+    out: Sae,
+    *,
+    file: Source,
+    claims: saes.Claims,
+    entry: Entry | None,
+    adapting: Adapting,
+) -> None:
+    """`claims` are in the key because some layouts take them from their folders' names."""
+    adapting.export(saes.load_sae(file.location, entry=entry), out)
+
+
+@stage("scaled_sae", seeded=False)
+def scale_decoder(job: Job, out: Sae, *, rows: Rows, sae: Sae) -> None:
+    """An SAE that rescales each row decodes in units of its own. Steering needs the stream's."""
+    typical = np.median(Normalising.of(sae.config).measure(rows.dense(0))[1])
+    weights = sae.decoder.read()
+    out.decoder.write(Decoder(typical * weights.decoder, typical * weights.bias))
+    for name in (CONFIG, WEIGHTS):
+        shutil.copyfile(sae.path / name, out.path / name)
 
 
 @stage("sae", parallel="ddp")

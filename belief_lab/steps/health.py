@@ -9,10 +9,11 @@ from belief_lab.datamodules.rows import Rows
 from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import FINAL, Model, Start
-from belief_lab.language.saes import Decoder, Sae
+from belief_lab.language.saes import Decoder, Normalising, Sae
 from belief_lab.language.sites import Site
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.stats.arrays import Absent
 from belief_lab.stats.splits import Split
 
 SPLICED_TOKENS, SPLICED_BATCH = 2048, 512
@@ -33,6 +34,8 @@ class Health:
     loss_spliced: float
     loss_tokens: int
     warnings: list[str]
+    neuronpedia: Absent[str] = None
+    """The SAE's name there, for `latent_page`."""
 
 
 class Checkup(Stage):
@@ -43,7 +46,7 @@ class Checkup(Stage):
 def measure_health(
     job: Job, out: Checkup, *, source: ModelSource, rows: Rows, sae: Sae, site: Site
 ) -> None:
-    weights = sae.decoder.read()
+    weights, normalising = sae.decoder.read(), Normalising.of(sae.config)
     firings, kept, chunks, positions = np.zeros(len(weights.decoder), np.int64), 0, 0, 0
     for shard in rows.shards:
         latents, lengths = rows.sparse(shard), rows.chunks(shard).length
@@ -51,11 +54,13 @@ def measure_health(
         kept, chunks = kept + latents.shape[0], chunks + len(lengths)
         positions += lengths.sum()
     bos, dead = chunks * bool(rows.tokens.summary.read().bos), float(np.mean(firings == 0))
-    scores = reconstruction_scores(rows, weights)
-    losses = _losses(load_model(source, job), site, rows, weights)
+    scores = reconstruction_scores(rows, weights, normalising)
+    losses = _losses(load_model(source, job), site, rows, weights, normalising)
     warnings = _warnings(scores[0], losses[1] - losses[0], dead)
     counts = kept, bos, positions - kept - bos, len(firings)
-    out.health.write(Health(*counts, dead, *scores, *losses, warnings))
+    out.health.write(
+        Health(*counts, dead, *scores, *losses, warnings, sae.config.get("neuronpedia_id"))
+    )
 
 
 def _warnings(explained: float, loss_added: float, dead_share: float) -> list[str]:
@@ -70,14 +75,17 @@ def _warnings(explained: float, loss_added: float, dead_share: float) -> list[st
     return [warning for warning, holds in found.items() if holds]
 
 
-def reconstruction_scores(rows: Rows, weights: Decoder) -> tuple[float, float, float]:
+def reconstruction_scores(
+    rows: Rows, weights: Decoder, normalising: Normalising | None = None
+) -> tuple[float, float, float]:
     """Variance explained, about the one mean, cosine and L0, over all dense TEST rows."""
     total, sums = 0, np.zeros(len(weights.bias))
     squares = errors = cosines = active = 0.0
     for shard in rows.dense_shards:
         held_out = np.flatnonzero(rows.index(shard).split == Split.TEST)
         x, latents = rows.dense(shard)[held_out].astype(np.float64), rows.sparse(shard)[held_out]
-        output = latents @ weights.decoder + weights.bias
+        shift, scale = (normalising or Normalising()).measure(x)
+        x, output = (x - shift) / scale, latents @ weights.decoder + weights.bias
         lengths = np.linalg.norm(x, axis=1) * np.linalg.norm(output, axis=1)
         total, sums, active = total + len(x), sums + x.sum(0), active + latents.nnz
         squares += np.square(x).sum()
@@ -87,10 +95,12 @@ def reconstruction_scores(rows: Rows, weights: Decoder) -> tuple[float, float, f
     return 1 - errors / (squares - float(sums @ sums) / total), cosines / total, active / total
 
 
-def _losses(model: Model, site: Site, rows: Rows, weights: Decoder) -> tuple[float, float, int]:
+def _losses(
+    model: Model, site: Site, rows: Rows, weights: Decoder, normalising: Normalising
+) -> tuple[float, float, int]:
     """Next-token loss at TEST rows, as it is and with their reconstructions in their place."""
     sums, total = np.zeros(2), 0
-    for losses, count in _batch_losses(model, site, rows, weights):
+    for losses, count in _batch_losses(model, site, rows, weights, normalising):
         sums, total = sums + losses, total + count
         if total >= SPLICED_TOKENS:
             break
@@ -100,7 +110,7 @@ def _losses(model: Model, site: Site, rows: Rows, weights: Decoder) -> tuple[flo
 
 
 def _batch_losses(
-    model: Model, site: Site, rows: Rows, weights: Decoder
+    model: Model, site: Site, rows: Rows, weights: Decoder, normalising: Normalising
 ) -> Iterator[tuple[np.ndarray, int]]:
     """For each batch of TEST chunks: the two summed losses, and how many tokens they cover."""
     import torch
@@ -115,11 +125,12 @@ def _batch_losses(
             tokens = chunks.tokens[batch, : chunks.length[batch].max()]
             mine = np.flatnonzero(np.isin(index.chunk, batch))
             chunk, position = np.searchsorted(batch, index.chunk[mine]), index.position[mine]
-            stream, hidden = model.read(tokens, [site, FINAL])
-            reconstruction = torch.from_numpy(latents[mine] @ weights.decoder + weights.bias)
-            stream[chunk, position] = reconstruction.to(stream)
-            spliced = Start.of(site, stream.cpu().numpy())
-            [spliced_hidden] = model.read(tokens, [FINAL], start=spliced)
+            at_site, hidden = model.read(tokens, [site, FINAL])
+            stream = at_site.cpu().numpy()
+            shift, scale = normalising.measure(stream[chunk, position])
+            output = latents[mine] @ weights.decoder + weights.bias
+            stream[chunk, position] = output * scale + shift
+            [spliced_hidden] = model.read(tokens, [FINAL], start=Start.of(site, stream))
             has_next = position + 1 < chunks.length[batch][chunk]
             chunk, position = chunk[has_next], position[has_next]
             following = torch.from_numpy(tokens[chunk, position + 1]).long().to(model.device)

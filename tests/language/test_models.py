@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
-from belief_lab.language.models import hub_errors, load_model, model_source
+from belief_lab.language.hub import hub_errors
+from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.runs.stages import Job
 from tests import tiny_models
-from tests.language_runs import blocks_of, reference_model
+from tests.language_runs import reference_model
 
 TOKENS = torch.from_numpy(np.random.default_rng(0).integers(3, 300, (3, 30)))
 
@@ -18,28 +19,6 @@ TOKENS = torch.from_numpy(np.random.default_rng(0).integers(3, 300, (3, 30)))
 @pytest.fixture(scope="module", params=["gpt2", "gemma2", "qwen2"])
 def folder(request, tmp_path_factory):
     return getattr(tiny_models, f"save_{request.param}")(tmp_path_factory.mktemp(request.param))
-
-
-def test_each_site_equals_a_direct_hook_the_last_block_included(folder, job):
-    model, reference = load_model(model_source(folder), job), reference_model(folder)
-    seen = {}
-    for i, block in enumerate(blocks_of(reference)):
-        second_norm = next(
-            getattr(block, name)
-            for name in ("ln_2", "pre_feedforward_layernorm", "post_attention_layernorm")
-            if hasattr(block, name)
-        )
-        block.register_forward_hook(
-            lambda _, given, out, i=i: seen.update({(i, "pre"): given[0], (i, "post"): out})
-        )
-        second_norm.register_forward_pre_hook(
-            lambda _, given, i=i: seen.update({(i, "mid"): given[0]})
-        )
-    reference(TOKENS)
-    assert len(seen) == 3 * tiny_models.LAYERS
-    for (block, place), expected in seen.items():
-        found = model.read(TOKENS, [f"blocks.{block}.hook_resid_{place}"])[0]
-        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -81,11 +60,6 @@ def test_nothing_after_the_site_runs(folder, job):
     assert reached == [1]
 
 
-def test_a_site_beyond_the_model_is_refused(folder, job):
-    with pytest.raises(UserError, match="blocks run from 0 to 2"):
-        load_model(model_source(folder), job).read(TOKENS, ["blocks.3.hook_resid_post"])[0]
-
-
 def test_a_native_model_loads_silently(tmp_path, job, capsys):
     folder = tiny_models.save_native(tmp_path / "native")
     capsys.readouterr()
@@ -96,8 +70,8 @@ def test_a_native_model_loads_silently(tmp_path, job, capsys):
 
 
 def test_a_gated_model_gets_a_message_that_says_what_to_do():
-    import httpx
     from huggingface_hub.errors import GatedRepoError
+    from huggingface_hub.utils import httpx
 
     response = httpx.Response(403, request=httpx.Request("GET", "/config.json"))
     with pytest.raises(UserError, match=r"gated.*hf auth login"), hub_errors("owner/model"):

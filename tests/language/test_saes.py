@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save_file
 
 from belief_lab.errors import UserError
 from belief_lab.language import saes
@@ -14,6 +15,7 @@ from tests.tiny_models import WIDTH, save_gemma_scope
 
 GPT2 = Source("openai-community/gpt2", "revision")
 SITE = "blocks.6.hook_resid_post"
+X = np.random.default_rng(0).normal(1, 3, (20, WIDTH)).astype(np.float32)
 
 
 def sae_lens_sae(architecture="standard", metadata=None, **config):
@@ -33,6 +35,7 @@ def sae_lens_sae(architecture="standard", metadata=None, **config):
     [
         {"architecture": "standard"},
         {"architecture": "gated"},
+        {"architecture": "matching_pursuit", "max_iterations": 4},
         {"architecture": "jumprelu", "apply_b_dec_to_input": False},
         {"architecture": "topk", "k": 5},
         {"architecture": "topk", "k": 5, "rescale_acts_by_decoder_norm": True},
@@ -47,10 +50,75 @@ def test_latents_times_the_stored_decoder_is_the_saes_own_output(tmp_path, confi
     np.testing.assert_allclose(found, sae(torch.from_numpy(x)).detach(), rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("scaling", ["layer_norm", "expected_average_only_in"])
-def test_an_sae_that_rescales_its_inputs_is_refused(tmp_path, scaling):
-    with pytest.raises(UserError, match="not a sum of decoder rows"):
-        saes.export_sae(sae_lens_sae(normalize_activations=scaling), saes.Sae(tmp_path))
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"normalize_activations": "expected_average_only_in"}, "sae.input_scale"),
+        ({"architecture": "abstopk", "k": 5}, "not a sum of decoder rows"),
+    ],
+)
+def test_an_sae_whose_output_cannot_be_known_or_summed_is_refused(tmp_path, config, message):
+    with pytest.raises(UserError, match=message):
+        saes.export_sae(sae_lens_sae(**config), saes.Sae(tmp_path))
+
+
+@pytest.mark.parametrize("kind", ["none", "layer_norm", "constant_norm_rescale"])
+def test_a_rows_shift_and_scale_undo_the_saes_own_normalising(tmp_path, kind):
+    sae, out = sae_lens_sae(normalize_activations=kind), saes.Sae(tmp_path)
+    saes.export_sae(sae, out)
+    shift, scale = saes.Normalising.of(out.config).measure(X)
+    weights = out.decoder.read()
+    found = saes.encode(saes.load_sae(tmp_path), X) @ weights.decoder + weights.bias
+    expected = sae(torch.from_numpy(X)).detach()
+    np.testing.assert_allclose(found * scale + shift, expected, rtol=1e-3, atol=1e-2)
+
+
+def stored_latents(path, tmp_path):
+    saes.export_sae(saes.load_sae(path), saes.Sae(tmp_path / "stored"))
+    return saes.encode(saes.load_sae(tmp_path / "stored"), X).toarray()
+
+
+def test_a_sparsify_folder_is_read_as_sparsify_reads_it(tmp_path):
+    rng, folder = np.random.default_rng(1), tmp_path / "trained" / "layers.6"
+    shapes = {"encoder.weight": (64, WIDTH), "encoder.bias": 64, "W_dec": (64, WIDTH)}
+    w = {n: rng.normal(size=s).astype(np.float32) for n, s in (shapes | {"b_dec": WIDTH}).items()}
+    folder.mkdir(parents=True)
+    save_file(w, folder / "sae.safetensors")
+    config = {"d_in": WIDTH, "expansion_factor": 2, "num_latents": 0, "k": 5}
+    (folder / "cfg.json").write_text(json.dumps(config | {"normalize_decoder": True}))
+    (folder.parent / "config.json").write_text(json.dumps({"model": "gpt2"}))
+    saes.read_claims(folder).check(GPT2, Site(6), WIDTH)
+    hidden = ((X - w["b_dec"]) @ w["encoder.weight"].T + w["encoder.bias"]).clip(0)
+    expected = hidden * (hidden >= np.sort(hidden)[:, [-5]])
+    np.testing.assert_allclose(stored_latents(folder, tmp_path), expected, atol=1e-4)
+
+    folder = folder.rename(folder.with_name("layers.6.mlp"))
+    with pytest.raises(UserError, match="not the residual stream"):
+        saes.read_claims(folder).check(GPT2, Site(6), WIDTH)
+    (folder / "cfg.json").write_text(json.dumps(config | {"transcode": True}))
+    with pytest.raises(UserError, match="transcode"):
+        saes.read_claims(folder)
+
+
+@pytest.mark.parametrize("form", ["fortran", "second", "second with a config"])
+def test_gemma_scope_files_of_each_form_give_the_published_formula(tmp_path, form):
+    folder = save_gemma_scope(tmp_path / "gemma-scope-2-270m-pt/resid_post/layer_6_width_16k")
+    w = dict(np.load(folder / "params.npz"))
+    np.savez(folder / "params.npz", **{name: np.asfortranarray(a) for name, a in w.items()})
+    if form != "fortran":
+        (folder / "params.npz").unlink()
+        renamed = {name.lower(): np.ascontiguousarray(a) for name, a in w.items()}
+        save_file(renamed, folder / "params.safetensors")
+        if form != "second":
+            folder = folder.rename(tmp_path / "renamed")
+            stated = {"model_name": "gemma-v3-270m-pt", "hf_hook_point_in": "model.layers.6.output"}
+            (folder / "config.json").write_text(json.dumps(stated))
+        claims = saes.read_claims(folder)
+        assert (claims.model, claims.depth) == ("gemma-3-270m", 7)
+    hidden = X @ w["W_enc"] + w["b_enc"]
+    expected = hidden * (hidden > w["threshold"])
+    assert expected.any()
+    np.testing.assert_allclose(stored_latents(folder, tmp_path), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -61,10 +129,8 @@ def test_an_sae_that_rescales_its_inputs_is_refused(tmp_path, scaling):
         ({"hook_name": "blocks.6.hook_mlp_out"}, WIDTH, "made for blocks.6.hook_mlp_out"),
         ({"model_name": "EleutherAI/pythia-160m"}, WIDTH, "pythia"),
         ({"model_name": "/models/gpt2", "model_fingerprint": "other"}, WIDTH, "/models/gpt2"),
-        ({"model_from_pretrained_kwargs": {"center_writing_weights": True}}, WIDTH, "processed"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:\\nThis SAE has non-empty")
 def test_an_sae_made_for_something_else_is_refused(tmp_path, metadata, width, message):
     sae_lens_sae(metadata=metadata).save_model(tmp_path)
     with pytest.raises(UserError, match=message):
@@ -100,7 +166,7 @@ def test_a_release_is_fetched_through_sae_lens(tmp_path, monkeypatch):
     from sae_lens.loading import pretrained_sae_loaders
 
     sae_lens_sae().save_model(tmp_path / "hub" / "layer6")
-    shutil.copy(tmp_path / "hub/layer6" / saes.WEIGHTS, tmp_path / "weights")
+    shutil.copy(tmp_path / "hub/layer6" / "sae_weights.safetensors", tmp_path / "weights")
 
     def download(repo_id, filename, **_):
         if not (file := tmp_path / "hub" / filename).exists():

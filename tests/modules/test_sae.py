@@ -13,6 +13,7 @@ from belief_lab.datamodules.rows import Activations, RowIndex, Rows
 from belief_lab.language.saes import Sae, export_sae, load_sae
 from belief_lab.modules import sae as sae_module
 from belief_lab.modules.sae import SaeModule
+from belief_lab.modules.sae_kinds import SAE_KINDS
 from belief_lab.modules.sparse_topk import SparseTopK
 from belief_lab.runs.stages import Job
 from belief_lab.runs.training import fit
@@ -35,10 +36,10 @@ def planted(tmp_path_factory):
     return Rows(stage, stage), atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
-def start(rows, architecture, steps):
+def start(rows, architecture, steps, width=64):
     data = ActivationData(rows, 128, seed=0)
-    module = SaeModule(architecture, WIDTH, 64, 3, 1.0, steps, 128, 1e-2)
-    module.start_from(data.examples(64), seed=0)
+    module = SaeModule(architecture, WIDTH, width, 3, 1.0, steps, 128, 1e-2)
+    module.start_from(data.examples(width), seed=0)
     return module, data
 
 
@@ -61,10 +62,11 @@ def test_the_sparse_step_has_sae_lens_losses_and_gradients(dead):
         torch.testing.assert_close(mine.grad, reference.grad)
 
 
-@pytest.mark.parametrize("architecture", ["topk", "l1", "jumprelu"])
+@pytest.mark.parametrize("architecture", SAE_KINDS)
 def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, job, architecture):
     rows, atoms = planted
-    module, data = start(rows, architecture, 500)
+    width = 128 if architecture == "matryoshka" else 64  # too short a prefix blends the atoms
+    module, data = start(rows, architecture, 500, width)
     before = (torch.nn.functional.normalize(module.sae.W_dec.detach()).numpy() @ atoms.T).max(0)
     fit(job, module, data, steps=500, validate_every=250)
     export_sae(module.for_raw_inputs(torch.from_numpy(data.mean), data.scale, {}), Sae(job.scratch))
@@ -73,6 +75,10 @@ def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, j
     np.testing.assert_allclose(np.linalg.norm(decoder, axis=1), 1, atol=1e-5)
     assert np.median((decoder @ atoms.T).max(0)) > 0.95 > np.median(before)
     mean = torch.from_numpy(data.mean)
+    if architecture in ("batchtopk", "matryoshka"):
+        assert (sae.encode(x) > 0).sum(1).float().mean() == pytest.approx(3, rel=0.15)
+        threshold = module.sae.topk_threshold.item()
+        module.sae.activation_fn = torch.nn.Threshold(threshold, 0)
     expected = module.sae((x - mean) * data.scale) / data.scale + mean
     torch.testing.assert_close(sae(x), expected, atol=1e-2, rtol=0)
 
@@ -84,7 +90,18 @@ def test_planted_directions_are_found_and_the_export_reads_raw_inputs(planted, j
     assert architecture in (job.logs / "hparams.yaml").read_text()
 
 
-@pytest.mark.parametrize("architecture", ["topk", "l1", "jumprelu"])
+def test_a_matryoshka_saes_first_latents_reconstruct_alone(planted):
+    errors = {}
+    for architecture in ("batchtopk", "matryoshka"):
+        module, data = start(planted[0], architecture, 100)
+        fit(Job(), module, data, steps=100, validate_every=100)
+        x = data.batch(0)
+        first = module.sae.encode(x) * (torch.arange(64) < 16)
+        errors[architecture] = (module.sae.decode(first) - x).square().mean()
+    assert errors["matryoshka"] < 0.7 * errors["batchtopk"]
+
+
+@pytest.mark.parametrize("architecture", ["topk", "l1", "jumprelu", "matryoshka"])
 def test_a_checkpoint_resumes_to_the_same_weights(planted, tmp_path, monkeypatch, architecture):
     monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
     monkeypatch.setattr(sae_module, "DEAD_AFTER_ROWS", 256)

@@ -12,7 +12,10 @@ from belief_lab.settings.corpus import DataSettings
 from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
 from belief_lab.stats.splits import assign_splits
 from belief_lab.steps.costs import plan_language
+from belief_lab.studies import load_config, study_named
 from tests.language_runs import new_run, small_data, tokens_of
+from tests.shrunk import arguments
+from tests.tiny_hub import tiny_hub
 from tests.tiny_models import save_gemma_scope, save_gpt2, tiny_documents
 
 
@@ -117,3 +120,70 @@ print("torch" in sys.modules, "stated sizes" in plan.lines[1], plan.gpu_memory, 
     assert printed[:2] == ["False", "True"]
     assert float(printed[2]) > 2 * 9.24e9
     assert 30e6 * 68 * 8 < float(printed[3]) < 30e6 * 3584 * 4 / 10
+
+
+GEMMA = {"hidden_size": 3584, "num_hidden_layers": 42, "num_attention_heads": 16, "head_dim": 256}
+GEMMA |= {"num_key_value_heads": 8, "intermediate_size": 14336, "vocab_size": 256_000}
+GEMMA |= {"rms_norm_eps": 1e-6}
+
+
+@pytest.fixture
+def plan_gemma(tmp_path):
+    (folder := tmp_path / "gemma-2-9b").mkdir()
+    (folder / "config.json").write_text(json.dumps(GEMMA))
+    given = {"model.name": folder}
+    return lambda changes: study_named("geometry").plan(
+        load_config("gemma2_9b", arguments(given | changes))
+    )
+
+
+def test_the_estimate_follows_devices_precision_and_the_cache(plan_gemma):
+    base, weights = plan_gemma({}), 9.24e9
+    assert "9,241" in base.lines[1]
+    assert base.memory > 4 * weights > base.gpu_memory > 2 * weights
+    assert plan_gemma({"trainer.precision": "32-true"}).gpu_memory > 1.8 * base.gpu_memory
+    assert plan_gemma({"trainer.precision": "bf16-mixed"}).memory < 0.6 * base.memory
+    assert plan_gemma({"model.gpus": 2}).gpu_memory < 0.65 * base.gpu_memory
+    eight = plan_gemma({"trainer.devices": 8})
+    assert eight.gpu_memory == base.gpu_memory
+    assert eight.host_memory > 8 * base.host_memory and eight.memory > 8 * base.memory
+    more = plan_gemma({"steering.batch_size": 128}).gpu_memory - base.gpu_memory
+    assert 1 < more / (64 * (256 + 50) * 42 * 2 * 8 * 256 * 2) < 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"sae.id": "layer_20/width_16k/average_l0_86"}, "nearest are.*average_l0_68"),
+        ({"sae.release": "gemma-scope-9b-res"}, "nearest are gemma-scope-9b-"),
+        ({"sae.release": "gemma-scope-9b-pt-mlp"}, "do not read the residual stream"),
+        ({"model.site": "blocks.21.hook_resid_post"}, "made for blocks.20"),
+        ({"model.copy_of": "google/gemma-2-9b-it"}, "made for the model gemma-2-9b,"),
+    ],
+)
+def test_the_plan_checks_a_releases_name_without_fetching_it(plan_gemma, changes, message):
+    with pytest.raises(UserError, match=message):
+        plan_gemma(changes)
+
+
+def test_the_plan_refuses_an_encoder(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(GEMMA | {"architectures": ["AForMaskedLM"]}))
+    with pytest.raises(UserError, match="not a causal"):
+        plan_language(Sources(ModelSettings(str(tmp_path))))
+
+
+@pytest.mark.parametrize(
+    ("revision", "online", "message"),
+    [
+        (None, True, "loaded by a script"),
+        ("v9", True, "no such revision"),
+        (None, False, "--prepare"),
+    ],
+)
+def test_a_data_set_that_cannot_be_read_gets_its_cause(tmp_path, gpt2, revision, online, message):
+    with tiny_hub(tmp_path) as hub, pytest.raises(UserError, match=message):
+        (hub.root / "owner/texts").mkdir(parents=True)
+        (hub.root / "owner/texts/texts.py").write_text("")
+        hub.online = online
+        data = DataSettings(dataset="owner/texts", revision=revision)
+        tokens_of(new_run(tmp_path / "run"), gpt2, data)

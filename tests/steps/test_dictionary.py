@@ -249,3 +249,59 @@ def test_the_model_resumes_from_stored_rows_though_they_leave_out_bos(gpt2, tmp_
     resumed = model.gather(*given, start=stored_start(rows, Site(1), 0))
     np.testing.assert_allclose(resumed, model.gather(*given), atol=1e-5)
     assert stored_start(rows, Site(1), rows.shards[-1]) is None
+
+
+def saved_sae(folder, weights=None, metadata=None, **config):
+    """A random SAE, or one with the given encoder and decoder and no biases."""
+    from sae_lens import SAE
+
+    sizes = {"architecture": "standard", "d_in": tiny_models.WIDTH, "d_sae": 2 * tiny_models.WIDTH}
+    sae = SAE.from_dict(sizes | config | {"metadata": metadata or {}})
+    generator = torch.Generator().manual_seed(0)
+    for name, own in sae.named_parameters():
+        random = torch.randn(own.shape, generator=generator)
+        own.data = weights.get(name, 0 * random) if weights else random
+    sae.save_model(folder)
+    return sae
+
+
+@pytest.mark.filterwarnings("ignore:\\nThis SAE has non-empty")
+@pytest.mark.parametrize("kind", ["gpt2", "qwen2"])
+def test_an_sae_made_on_centred_weights_gives_sae_lens_latents(tmp_path, job, kind):
+    folder, data = (
+        tiny_models.save_wiring(tmp_path / "model", kind),
+        small_data(tmp_path, tokens=500),
+    )
+    stated = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
+    sae, settings = saved_sae(tmp_path / "sae", None, stated), SaeSettings(path=f"{tmp_path}/sae")
+    rows = dictionary_of(new_run(tmp_path / "run"), folder, data, settings).rows
+    bridge, index = load_model(model_source(folder), job).bridge, rows.index(0)
+    bridge.enable_compatibility_mode(disable_warnings=True)
+    _, cache = bridge.run_with_cache(torch.from_numpy(rows.chunks(0).tokens).long())
+    expected = sae.encode(cache[str(Site(1))][index.chunk, index.position]).detach()
+    np.testing.assert_allclose(rows.sparse(0).toarray(), expected, atol=2e-3)
+    uncentred = sae.encode(torch.from_numpy(rows.dense(0))).detach()
+    assert ((uncentred - expected).abs().max() > 1) == (kind == "gpt2")
+
+
+@pytest.mark.parametrize("kind", ["layer_norm", "expected_average_only_in"])
+def test_a_perfect_sae_that_normalises_scores_as_one_and_decodes_in_the_streams_units(
+    gpt2, tmp_path, kind
+):
+    signs = torch.cat([torch.eye(tiny_models.WIDTH), -torch.eye(tiny_models.WIDTH)])
+    saved_sae(
+        tmp_path / "sae",
+        {"W_enc": signs.T.contiguous(), "W_dec": signs},
+        normalize_activations=kind,
+    )
+    settings = SaeSettings(path=f"{tmp_path}/sae", input_scale=None if kind == "layer_norm" else 3)
+    found = dictionary_of(
+        new_run(tmp_path / "run"), gpt2, small_data(tmp_path, tokens=500), settings
+    )
+    assert found.health.variance_explained == pytest.approx(1, abs=1e-5)
+    assert found.health.loss_spliced == pytest.approx(found.health.loss_clean, abs=1e-4)
+    x, latents = found.rows.dense(0), found.rows.sparse(0)
+    assert np.median(x.std(1)) > 1.1
+    decoded = latents @ found.sae.decoder.read().decoder
+    assert np.median(decoded.std(1)) == pytest.approx(np.median(x.std(1)), rel=1e-3)
+    assert kind == "layer_norm" or np.allclose(latents @ signs.numpy(), 3 * x, atol=1e-4)

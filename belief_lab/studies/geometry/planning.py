@@ -4,6 +4,7 @@ from belief_lab.errors import require
 from belief_lab.geometry.k_subspaces import STORED_ROWS
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.banks import bank_bytes
+from belief_lab.steps.costs import LIBRARIES, model_sizes, plan_model, plan_work
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.targets import RANDOM_DIRECTIONS
 
@@ -12,11 +13,11 @@ def search_bytes(config: GeometryConfig, width: int) -> float:
     """The AANet search's peak: the libraries, and one bank of clusters of twice the mean size."""
     latents = config.sae.width
     size = min(width, 2 * latents // min(config.clustering.clusters, default=latents))
-    return 1.5 * GB + bank_bytes(config.aanet, size)
+    return LIBRARIES + bank_bytes(config.aanet, size)
 
 
 def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
-    """Stages run one after another, so memory is that of the largest, and disk adds up."""
+    """The plan for reading the rows, followed by the search, the tests and steering."""
     clusters, latents = config.clustering.clusters, config.sae.width
     require(
         max(clusters, default=0) <= latents or config.sae.is_pretrained,
@@ -32,9 +33,16 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
         f"Search: {sum(clusters):,} clusters and as many nulls, so {networks:,} AANets, in banks of"
         f" up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
     )
-    return Plan(
-        [*base.lines, *[line] * (bool(clusters) and not config.confirm.run)],
-        max(base.memory, bank, 1.5 * GB + clustering),
-        base.disk + outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets),
-        base.gpu_memory and max(base.gpu_memory, bank),
-    )
+    lines = [line] * (bool(clusters) and not config.confirm.run)
+    disk = outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets)
+    plan = base.then(Plan(lines, LIBRARIES + clustering, disk))
+    plan = plan.then(plan_work(config.trainer, bank - LIBRARIES))
+    return plan.then(_steering(config)) if config.model.name and config.steering.enabled else plan
+
+
+def _steering(config: GeometryConfig) -> Plan:
+    """The cache holds a batch of continuations, and about half as many prompts that they share."""
+    steering, sizes = config.steering, model_sizes(config.model)[0]
+    prompt = min(steering.context or config.data.context, config.data.context)
+    cached = 3 * steering.batch_size * (prompt + steering.tokens) // 2
+    return plan_model(sizes, config.trainer, prompt, config.model.gpus, cached)
