@@ -3,11 +3,11 @@
 Each claim is a share of held-out squared error that something removes.
 """
 
-from scipy.spatial.distance import cdist
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from belief_lab.dynamics.codes import Coder
 from belief_lab.dynamics.timeline import Timeline

@@ -69,7 +69,10 @@ def _covariances(
     rows = pairs = 0
     for whole, timeline in batches():
         mine = timeline.train == train
-        x, own = whole[mine] - centres[timeline.positions[mine].clip(max=len(centres) - 1)], timeline[mine]
+        x, own = (
+            whole[mine] - centres[timeline.positions[mine].clip(max=len(centres) - 1)],
+            timeline[mine],
+        )
         x = x if onto is None else x @ onto.astype(x.dtype)
         following = np.zeros_like(x)
         for lag in lags:

@@ -1,10 +1,11 @@
 """Choose K from loss curves, and the paper's filter on them."""
 
-from belief_lab.geometry.k_subspaces import GAP
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from belief_lab.geometry.k_subspaces import GAP
 
 LOSS_FLOOR = 0.01
 """Gains below about this share of the variance do not earn a vertex."""

@@ -44,12 +44,15 @@ class Hulls:
 
     @classmethod
     def fit(cls, points: np.ndarray, vertices: np.ndarray) -> Self:
-        """points: (rows, width) on their principal axes. vertices: a first guess, (k, width)."""
-        d = len(vertices) - 1
+        """points: (rows, width) on their principal axes. vertices: a first guess, (k, width).
+
+        A cloud of fewer than k − 1 dimensions gets the largest simplex that it has room for.
+        """
+        d = min(len(vertices) - 1, points.shape[1])
         scale = np.r_[points[:, :d].std(0).clip(1e-9), 1]
         x = _with_bias(points[:FITTED_ROWS, :d]) / scale
         whitening = np.eye(d + 1, d)
-        guesses = [vertices[:, :d] / scale[:d], x[far_rows(x[:, :d], d + 1), :d]]
+        guesses = [vertices[: d + 1, :d] / scale[:d], x[far_rows(x[:, :d], d + 1), :d]]
         starts = [np.linalg.pinv(_with_bias(v)) @ regular_simplex(d + 1) for v in guesses]
         starts = [s for s in starts if np.linalg.matrix_rank(s[:d]) == d] or [whitening]
         simplex = min((_tighten(x, s, simplex_gauge) for s in starts), key=lambda fit: fit[0])[1]

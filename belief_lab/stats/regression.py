@@ -1,7 +1,7 @@
 """Scores of a regression, tables of means, and principal axes."""
 
-from scipy.sparse import csr_array
 import numpy as np
+from scipy.sparse import csr_array
 
 from belief_lab.stats.ridge import least_squares
 

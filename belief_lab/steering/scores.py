@@ -4,17 +4,18 @@ A degenerate continuation is a miss. One that the judge gave no readable answer 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from belief_lab.stats.resampling import paired_effect
+from belief_lab.stats.resampling import correct, group_sums, monte_carlo_p, paired_effect
 
 DEGENERATE, UNJUDGED = -1, -2
 LEAST_SOUND = 2 / 3
 LEAST_ACCURACY = 0.15
 LEAST_DOCUMENTS = 8
+FLIPS, ALPHA = 1999, 0.05
 
 
 def is_degenerate(tokens: Sequence[int], text: str) -> bool:
@@ -55,12 +56,17 @@ class HitRates:
     """Whether an interval puts the steered rate above the blind one."""
     trials: int
     documents: int
+    p: float | None = None
+    """That steering beats both controls."""
+    p_corrected: float | None = None
+    """For all that were steered."""
+    passed: bool | None = None
 
 
 def steering_effect(
     answers: np.ndarray, targets: np.ndarray, documents: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, tuple[float, float] | None, HitRates] | None:
-    """The steered rate less the higher of its controls', with its interval and the rates.
+    """The steered rate less the stronger control's, with its interval and the rates.
 
     `answers` is (3, trials): steered, unsteered, and moved in a random direction. None if the
     judge answered for all three in too few of the trials.
@@ -71,8 +77,37 @@ def steering_effect(
     hits, documents = (answers == targets)[:, whole].astype(float), documents[whole]
     steered, unsteered, random = hits.mean(1).tolist()
     blind = (answers[0, whole, None] == targets[whole]).mean(1)
-    effect, interval = paired_effect(hits[0] - hits[1:], documents, rng)
+    gains = hits[0] - hits[1:]
+    effect, (low, high) = paired_effect([_over_the_stronger(gains, documents)], documents, rng)
+    interval = min(low, *(paired_effect([gain], documents, rng)[1][0] for gain in gains)), high
     enough = (n_documents := len(np.unique(documents))) >= LEAST_DOCUMENTS
     aimed = paired_effect([hits[0] - blind], documents, rng)[1][0] > 0 if enough else None
     rates = HitRates(steered, unsteered, random, blind.mean(), aimed, len(documents), n_documents)
+    if enough:
+        rates = replace(rates, p=max(_flipped_p(gain, documents, rng) for gain in gains))
     return effect, interval if enough else None, rates
+
+
+def _over_the_stronger(gains: np.ndarray, documents: np.ndarray) -> np.ndarray:
+    """Each trial's gain over the control that is stronger on the other half of the documents.
+
+    On the same documents the luckier control would be chosen, and no effect would read as a loss.
+    """
+    half = np.unique(documents, return_inverse=True)[1] % 2
+    stronger = np.array([gains[:, half != own].sum(1).argmin() for own in (0, 1)])
+    return gains[stronger[half], np.arange(len(half))]
+
+
+def _flipped_p(gain: np.ndarray, documents: np.ndarray, rng: np.random.Generator) -> float:
+    """Without an effect, each document's gain is as likely to have the other sign."""
+    sums = group_sums(gain, documents)
+    return monte_carlo_p(rng.choice([-1, 1], (FLIPS, len(sums))) @ sums >= sums.sum())
+
+
+def corrected(tests: Sequence[HitRates | None]) -> list[HitRates | None]:
+    """By Holm's method, so that all of them together pass by luck at most ALPHA of the time."""
+    adjusted = correct([test and test.p for test in tests], "holm")
+    return [
+        replace(test, p_corrected=p, passed=p <= ALPHA) if test and p is not None else test
+        for test, p in zip(tests, adjusted, strict=True)
+    ]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
+from belief_lab import SimplexModel
 from belief_lab.geometry.archetypes import Frame
 from belief_lab.geometry.elbows import Elbow, choose_vertices, find_elbow, published_filter
 from belief_lab.geometry.extrema import far_rows, laplacian_extrema
@@ -81,3 +82,12 @@ def test_the_published_elbow_and_filter_by_hand():
     strong, weak = Elbow(3, 0.9, True), Elbow(3, 0.1, True)
     penalties = [strong, Elbow(5, 0.9, True), *[weak] * 5]
     assert published_filter([strong] * 2 + [weak] * 5, penalties) == [True] + [False] * 6
+
+
+@pytest.mark.parametrize(("dimensions", "k"), [(1, 3), (2, 4), (2, 8)])
+def test_more_vertices_than_a_cloud_has_room_for_still_fit_it(dimensions, k):
+    rows = np.random.default_rng(0).dirichlet(np.ones(dimensions + 1), 300)
+    model = SimplexModel(k, steps=150).fit(rows)
+    weights = model.transform(rows)
+    assert weights.shape == (300, k)
+    assert np.square(model.inverse_transform(weights) - rows).mean() < 0.1 * rows.var(0).mean()

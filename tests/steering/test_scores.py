@@ -92,7 +92,19 @@ def test_a_planted_effect_is_found():
 
 @pytest.mark.parametrize("rates", [[0.3, 0.3, 0.3], [0.6, 0.1, 0.6]])
 def test_no_effect_is_seldom_found_where_any_push_would_do(rates):
-    assert np.mean([effect(rates, seed)[1][0] > 0 for seed in range(200)]) <= 0.05
+    effects, intervals, tests = zip(*(effect(rates, seed) for seed in range(200)), strict=True)
+    assert np.mean([low > 0 for low, _ in intervals]) <= 0.05
+    assert np.mean([test.p <= 0.05 for test in tests]) <= 0.05
+    assert abs(np.mean(effects)) < 0.015
+    families = [scores.corrected(tests[first : first + 10]) for first in range(0, 200, 10)]
+    assert np.mean([any(test.passed for test in family) for family in families]) <= 0.05
+
+
+def test_a_planted_effect_passes_among_many_that_have_none():
+    tests = [effect([0.3 + 0.5 * (seed == 0), 0.3, 0.3], seed)[2] for seed in range(13)]
+    first, *others, missing = scores.corrected([*tests, None])
+    assert first.passed and first.p_corrected == pytest.approx(14 * first.p)
+    assert not any(test.passed for test in others) and missing is None
 
 
 def test_too_few_documents_or_answers_give_no_number():

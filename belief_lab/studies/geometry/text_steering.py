@@ -44,6 +44,10 @@ def steer_text(
             judged = _judged(tested, answers, name)
             found[name] = _test_scores(found[name], judged, run.job.rng("steering", name))
             counts[name].update(answers.file(name).read()[1])
+        for name, test in zip(
+            chosen, scores.corrected([found[n].test for n in chosen]), strict=True
+        ):
+            found[name] = replace(found[name], test=test)
 
     by_chat = settings.kind == "chat"
     model, kinds = (settings.model, COUNTS) if by_chat else (settings.encoder, ())

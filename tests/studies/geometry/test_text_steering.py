@@ -82,6 +82,7 @@ def test_planted_topics_can_be_steered_and_controls_cannot_match_them(study):
     assert [row["trials"] for row in topics["grid"]] == [3 * 8 * 2] * 8
     assert null["interval"][1] < topics["interval"][0]
     assert topics["test"]["blind_rate"] == pytest.approx(1 / 3, abs=0.03)
+    assert topics["test"]["passed"] and not same["test"]["passed"]
     assert topics["test"]["aimed"] and not same["test"]["aimed"]
     assert (thin["score"], thin["effect"], thin["interval"]) == (None, None, None)
     assert "Fewer than two vertices" in thin["reason"]
