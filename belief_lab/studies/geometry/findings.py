@@ -87,7 +87,7 @@ def _one(entry: Entry) -> list[str]:
     shape = {True: "is", False: "was not shown to be", None: "has too little data to be called"}
     return [
         f"The cluster {answer[entry['belief_like']]}. {entry['reason']}",
-        f"Its shape, fitted with {entry['n_vertices']} vertices, {shape[entry['mixture']]} a mixture.",
+        f"Its shape, with {entry['n_vertices']} vertices, {shape[entry['mixture']]} a mixture.",
     ]
 
 
@@ -141,8 +141,8 @@ def _recovery(recovery: Entry, model: Entry, real: list[Entry]) -> list[str]:
     baselines = recovery["baselines"]
     chance = baselines["random_partition"]
     return [
-        f"Here the truth is known. Of the process's {len(matched)} parts, {len(matched) - len(missed)}"
-        " are matched by a belief-like candidate, and "
+        f"Here the truth is known. Of the process's {len(matched)} parts,"
+        f" {len(matched) - len(missed)} are matched by a belief-like candidate, and "
         + (f"{len(missed)} are not: {', '.join(missed)}." if missed else "none is missed."),
         f"Their states are recovered with held-out R² {' and '.join(scores)}. "
         + ("" if chance is None else f"Clusters made at random give {chance:.2f}. ")
