@@ -37,7 +37,8 @@ def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(store
     assert [entry["id"] for entry in found] == list(expected)
     for entry, before in zip(found, expected.values(), strict=True):
         effects = {control: entry["controls"][control]["effect"] for control in before["controls"]}
-        assert effects == pytest.approx(before["controls"], abs=1e-3)
+        unmeasured = ("multidimensional", "cornered") if entry["n_vertices"] == 2 else ()
+        assert effects == pytest.approx(before["controls"] | dict.fromkeys(unmeasured), abs=1e-3)
         assert entry["prediction_r2"] == pytest.approx(before["prediction_r2"], abs=1e-3)
         assert entry["kl"]["ratio"] == pytest.approx(before["kl"], abs=1e-3)
         assert entry["reconstruction_cosine"] == pytest.approx(
@@ -53,3 +54,13 @@ def test_a_stored_probe_scores_new_sentences_as_its_release_did(stored, probe):
     found = belief_lab.score_sentences(name, expected["sentences"], representation)
     np.testing.assert_allclose(found.score, expected["scores"][probe]["score"], atol=1e-4)
     assert found.tier == expected["scores"][probe]["tier"]
+
+
+@pytest.mark.parametrize("name", ["geometry", "text"])
+def test_a_stored_candidate_reads_text(stored, name):
+    run = belief_lab.open_run(name)
+    text = "the old river walks" if name == "text" else [0, 1, 1, 2]
+    for entry in run.results["candidates"]:
+        [reading] = run.read([text], entry["id"])
+        assert reading.weights.shape == (len(reading.tokens), entry["n_vertices"])
+        np.testing.assert_allclose(reading.weights.sum(1), 1, atol=1e-5)

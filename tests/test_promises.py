@@ -57,7 +57,8 @@ def test_a_released_config_still_gives_every_key_and_file(stored, name):
     before, after = (read_json(each / "results.json") for each in (stored / name, folder))
     for key in ABOUT_THE_CACHE:
         assert type(before.pop(key)) is type(after[key])
-    assert not key_tree(before) - key_tree(after)
+    lost = key_tree(before) - key_tree(after)
+    assert all(kind is bool for _, kind in lost), lost  # a test that cannot run here gives null
     tables = {file for file in before["files"] if not file.startswith("candidates/")}
     assert tables <= set(after["files"])
     before, after = (

@@ -7,7 +7,9 @@ import sys
 import numpy as np
 import pytest
 
+from belief_lab import UserError, assess_cluster
 from benchmarks.planted import plant
+from benchmarks.updating import planted_belief
 from tests.shrunk import ANALYSIS, arguments, findings
 
 QUICK = {name: value for name, value in ANALYSIS.items() if name.startswith(("aanet", "verdict"))}
@@ -29,18 +31,59 @@ def test_the_defaults_find_a_triangle_and_an_edited_file_is_read_again(command, 
 
 
 @pytest.mark.parametrize(
-    "changes",
+    ("changes", "verdict", "reason"),
     [
-        {"targets": np.ones((1200, 3))},
-        {"latents": np.arange(1200.0)[:, None], "decoder": np.ones((1, 4))},
-        {"latents": np.tile(np.eye(3), (400, 1)), "decoder": np.eye(3)},
-        {"groups": np.arange(1200) // 100},
+        ({"targets": np.ones((1200, 3))}, False, "predicts better than a single feature"),
+        ({"latents": np.arange(1200.0)[:, None], "decoder": np.ones((1, 4))}, False, "a line"),
+        ({"latents": np.tile(np.eye(3), (400, 1)), "decoder": np.eye(3)}, False, "between the"),
+        ({"groups": np.arange(1200) // 100}, None, "30 are needed"),
     ],
     ids=["constant targets", "one latent", "three points", "twelve groups"],
 )
-def test_a_degenerate_cluster_is_never_belief_like(command, tmp_path, changes):
+def test_a_degenerate_cluster_gets_its_own_reason(command, tmp_path, changes, verdict, reason):
     [entry] = command("arrays", tmp_path, *saved(tmp_path, **changes))["candidates"]
-    assert not entry["belief_like"] and entry["reason"]
+    assert entry["belief_like"] is entry["mixture"] is verdict and reason in entry["reason"]
+    assert "Without positions" in entry["reason"]
+
+
+def assess(given):
+    return assess_cluster(**given, settings=QUICK | {"aanet.max_vertices": 6})
+
+
+def test_positions_decide_whatever_the_order_of_the_rows():
+    given = planted_belief(300, 0.7, 0.5, seed=0)
+    order = np.random.default_rng(0).permutation(6000)
+    found = assess(given)
+    assert (found["belief_like"], found["n_vertices"]) == (True, 3) and "helps" not in found[
+        "dynamics"
+    ]
+    assert assess(given | {n: a[order] for n, a in given.items() if n != "decoder"}) == found
+    jumbled = np.random.default_rng(0).permuted(given["positions"].reshape(300, 20), axis=1)
+    assert assess(given | {"positions": jumbled.ravel()})["belief_like"] is False
+
+
+def test_a_belief_that_is_active_in_one_document_of_twenty_is_found():
+    given = planted_belief(6000, 0.7, 0.5, seed=0)
+    given["latents"] = (given["latents"] + 3) * (given["groups"] % 21 == 0)[:, None]
+    found = assess(given)
+    assert found["belief_like"] and found["active_share"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"tokens": None}, "no tokens"), ({"positions": "gaps"}, "consecutive")]
+)
+def test_rows_that_cannot_show_updating_give_no_verdict(change, reason):
+    given = planted_belief(150, 0.7, 0.5, seed=0)
+    found = assess(given | {n: v and 2 * given[n] for n, v in change.items()})
+    assert found["belief_like"] is None and reason in found["reason"]
+
+
+@pytest.mark.parametrize(
+    ("positions", "message"), [(np.zeros(200), "of an earlier row"), (-np.arange(200), "from 0 up")]
+)
+def test_positions_that_are_no_order_are_refused(positions, message):
+    with pytest.raises(UserError, match=message):
+        assess(planted_belief(10, 0.7, 0.5, seed=0) | {"positions": positions})
 
 
 def test_ranks_started_by_torchrun_leave_one_set_of_outputs(command, tmp_path):

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from belief_lab import UserError, open_run
 from belief_lab.datamodules.rows import Activations, Rows, Tokens
 from belief_lab.fit import main
+from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
 from belief_lab.settings.analysis import TestSettings
+from belief_lab.studies.geometry.simplices import Fitted
+from belief_lab.studies.geometry.stored import StoredRun
 from belief_lab.studies.geometry.targets import Samples, Targets, choose_targets
 from tests import tiny_models
-from tests.browser import open_report
+from tests.browser import check_report
 from tests.language_runs import reference_model
 from tests.shrunk import arguments, language, rebuilt
 
@@ -59,8 +63,7 @@ def gpt2(command, tmp_path_factory):
 
 
 def test_the_report_shows_contexts_as_text(gpt2):
-    visit = open_report(gpt2[0] / "report.html")
-    assert (visit.errors, visit.requests, visit.undrawn) == ([], [], 0)
+    visit = check_report(gpt2[0] / "report.html")
     assert visit.drawn > 10 and "<script>" in visit.text
 
 
@@ -79,3 +82,34 @@ def test_a_candidate_is_confirmed_on_another_corpus_and_never_on_its_own(
     for name in ids:
         file = f"candidates/{name}.safetensors"
         np.testing.assert_equal(read_arrays(folder / file), read_arrays(tmp_path / file))
+
+
+def test_a_confirmation_on_the_same_corpus_leaves_out_what_was_drawn(gpt2, command, tmp_path):
+    folder, before = gpt2
+    new = tiny_models.tiny_documents(150, seed=1)
+    old = (folder / "inputs/corpus.txt").read_text()
+    (tmp_path / "more.txt").write_text("\n\n".join([old, *new]))
+    given = {"confirm.run": folder, "confirm.candidates": [before["candidates"][0]["id"]]}
+    given |= {"data.path": tmp_path / "more.txt", "data.tokens": 10**6, "steering.enabled": False}
+    after = command(folder / "config.yaml", tmp_path, *arguments(given))
+    assert after["subject"]["documents"] == 350 - before["subject"]["documents"]
+
+
+def test_new_text_is_read_as_the_run_read_its_own(gpt2):
+    folder, results = gpt2
+    run = open_run(folder)
+    stored, tokenizer = StoredRun.open(folder), load_tokenizer(StoredRun.open(folder).source())
+    rows = run.activations()
+    assert {"slow_subspaces", "k_subspaces"} <= {entry["method"] for entry in results["candidates"]}
+    for entry in results["candidates"]:
+        sample = stored.stage("samples", Samples).file(entry["id"]).read()
+        row = sample.index.position.argmin()
+        text = tokenizer.decode(rows.tokens[rows.documents == sample.index.document[row]])
+        [reading] = run.read([text], entry["id"])
+        fitted = Fitted.of(read_arrays(stored.candidate_file(entry["id"])))
+        gaps = abs(reading.weights - fitted.simplex.weights(sample.features)[row]).max(1)
+        assert "".join(reading.tokens) == text and gaps.min() < 1e-3
+        assert len(reading.state) == len(reading.tokens) > 24
+    assert "<script>" not in reading._repr_html_() and "&lt;" in reading._repr_html_()
+    with pytest.raises(UserError, match="no candidate 'x'"):
+        run.read(["the river"], "x")

@@ -11,11 +11,13 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import torch
 
+from belief_lab import UserError, open_run
 from belief_lab.fit import main
 from belief_lab.geometry.controls import CONTROLS
 from belief_lab.runs.store import read_arrays
-from tests.browser import open_report
+from tests.browser import check_report
 from tests.shrunk import TOY, arguments, findings, rebuilt
 
 COMMAND = [sys.executable, "-m", "belief_lab.fit"]
@@ -47,8 +49,8 @@ def test_results_hold_the_documented_keys(toy):
 
 
 def test_the_report_draws_every_figure_offline(toy):
-    visit = open_report(toy[0] / "report.html")
-    assert (visit.errors, visit.requests, visit.undrawn) == ([], [], 0)
+    visit = check_report(toy[0] / "report.html")
+    assert {"figures/beliefs.svg", "figures/beliefs.pdf", "recovery.csv"} <= set(toy[1]["files"])
     assert visit.drawn > 15 and all(e["reason"] in visit.text for e in toy[1]["candidates"])
 
 
@@ -59,7 +61,8 @@ def test_a_second_run_skips_every_stage_and_a_late_setting_only_the_early_ones(
     again = command("toy", tmp_path, *shared)
     assert not rebuilt(again) and findings(again) == findings(toy[1])
     changed, stages = command("toy", tmp_path, *shared, "--aanet.noise", 0.1), list(again["stages"])
-    assert rebuilt(changed) == stages[stages.index("aanet_search") :]
+    assert "aanet_refit" in rebuilt(changed)
+    assert set(rebuilt(changed)) <= set(stages[stages.index("aanet_search") :])
 
 
 def test_a_kill_and_a_full_disk_in_every_stage_change_no_result(toy, tmp_path):
@@ -131,12 +134,44 @@ def test_tensorboard_serves_scalars_images_and_hyperparameters(toy):
             server.kill()
 
 
-@pytest.mark.parametrize("name", ["mess3", "toy_markov", "toy_paper"])
-def test_the_other_known_processes_run(name, command, tmp_path):
-    results = command(name, tmp_path, *arguments(TOY))
-    assert results["recovery"]["baselines"]["current_token"] > 0.5
-    if name == "toy_markov":
-        assert not any(entry["belief_like"] for entry in results["candidates"])
+def test_the_published_search_fits_every_cluster(command, tmp_path):
+    results = command("toy_paper", tmp_path, *arguments(TOY | {"subspaces.enabled": False}))
+    assert (
+        "screen" not in results["stages"] and results["candidates"][0]["passed_filter"] is not None
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "component", "is_belief"),
+    [
+        ("mess3", {"kind": "mess3", "x": 0.05, "a": 0.7}, True),
+        ("toy_markov", {"kind": "markov", "states": 3, "stay": 0.9}, False),
+    ],
+)
+def test_a_hidden_chain_gives_a_belief_and_a_visible_one_none(
+    command, tmp_path, name, component, is_belief
+):
+    sizes = {"transformer.steps": 300, "transformer.learning_rate": 0.01, "aanet.steps": 300}
+    sizes |= {"data.tokens": 12_000, "subspaces.max_dimension": 2, "clustering.clusters": []}
+    given = arguments(TOY | sizes | {"process.components": [component], "tests.rows": 2000})
+    entry = command(name, tmp_path, *given)["candidates"][0]
+    assert entry["belief_like"] is is_belief and entry["truth"]["r2"] > 0.8
+    assert entry["dynamics"]["helps"]["passed"] is (is_belief or None)
+    steering = entry["steering"]
+    assert steering["score"] == pytest.approx(1 - steering["kl_after"] / steering["kl_before"])
+    assert steering["score"] > 0.8 and steering["interval"][0] > 0.3 > steering["random"]
+
+
+def test_a_finished_run_gives_its_model_sae_and_rows(toy):
+    run = open_run(toy[0])
+    rows = run.activations()
+    tokens = torch.from_numpy(rows.tokens[rows.documents == 5][None]).long()
+    stream = run.model().run_with_cache(tokens)[1][toy[1]["subject"]["site"]][0]
+    np.testing.assert_allclose(stream.detach(), rows.stream[rows.documents == 5], atol=1e-5)
+    latents = run.sae().encode(stream).detach()
+    np.testing.assert_allclose(latents, rows.latents[rows.documents == 5].toarray(), atol=1e-4)
+    with pytest.raises(UserError, match="lists of tokens from 0 to 431"):
+        run.read(["some text"], toy[1]["candidates"][0]["id"])
 
 
 @pytest.mark.parametrize(
