@@ -4,19 +4,18 @@ A document is a record, or a block of a text file between blank lines. A longer 
 `DOCUMENT_CHARACTERS`, which is about 1,024 tokens of English, is cut at a line or word break.
 """
 
-import io
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow
 from pyarrow import parquet
 
+from belief_lab.datamodules.text_files import Lines, json_values, suffix
 from belief_lab.errors import UserError, require
 from belief_lab.runs.outputs import is_output
 
@@ -33,7 +32,6 @@ FORMATS = {
 }
 NAMED_FORMATS = FORMATS | {"": "text", ".json": "JSONL"}
 """A file that is named by itself is meant to be read, so it is given the benefit of the doubt."""
-COMPRESSED = (".gz", ".bz2", ".zst")
 TOO_FEW = (
     "The corpus holds fewer than 3 distinct documents, one each to fit, select and test."
     " Add text; in a text file, a blank line ends a document."
@@ -41,12 +39,8 @@ TOO_FEW = (
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _suffix(file: Path) -> str:
-    return (file.with_suffix("") if file.suffix in COMPRESSED else file).suffix.lower()
-
-
 def file_format(file: Path) -> str:
-    return NAMED_FORMATS[_suffix(file)]
+    return NAMED_FORMATS[suffix(file)]
 
 
 def corpus_files(path: str | Path) -> tuple[list[Path], int]:
@@ -54,25 +48,16 @@ def corpus_files(path: str | Path) -> tuple[list[Path], int]:
     root = Path(path).expanduser()
     kinds = "text (.txt, .md), JSONL (.jsonl) or Parquet (.parquet)"
     if root.is_file():
-        require(_suffix(root) in NAMED_FORMATS, f"{path} is not a {kinds} file; save it as one.")
+        require(suffix(root) in NAMED_FORMATS, f"{path} is not a {kinds} file; save it as one.")
         return [root], 0
     require(root.is_dir(), f"data.path {path} does not exist; name a file or a folder.")
-    files, others = [], 0
-    for file in root.rglob("*"):
-        if not file.is_file() or any(p.startswith(".") for p in file.relative_to(root).parts):
-            continue
-        if is_output(file, root):
-            continue
-        if _suffix(file) in FORMATS:
-            files.append(file)
-        else:
-            others += 1
-        require(
-            len(files) + others <= MAX_FILES,
-            f"{path} holds over {MAX_FILES:,} files; join them into JSONL or Parquet files.",
-        )
+    found = (f for f in root.rglob("*") if f.is_file() and not is_output(f, root))
+    shown = (f for f in found if not any(p.startswith(".") for p in f.relative_to(root).parts))
+    every = list(islice(shown, MAX_FILES + 1))
+    require(len(every) <= MAX_FILES, f"{path} holds over {MAX_FILES:,} files; join them.")
+    files = [file for file in every if suffix(file) in FORMATS]
     require(files, f"{path} holds no {kinds} file; name a folder that does.")
-    return sorted(files), others
+    return sorted(files), len(every) - len(files)
 
 
 def cut(parts: Iterable[str]) -> Iterator[str]:
@@ -104,8 +89,8 @@ class Reader:
         read = {"text": self._text, "JSONL": self._jsonl, "Parquet": self._parquet}
         try:
             yield from read[file_format(file)](file)
-        except UnicodeError:
-            raise self._wrong_encoding(file) from None
+        except UserError as error:
+            raise UserError(f"{file}: {error}") from None
         except (pyarrow.ArrowException, OSError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UserError(f"{file} could not be read; replace it. {cause}") from None
@@ -137,43 +122,18 @@ class Reader:
         return alike[0]
 
     def _text(self, file: Path) -> Iterator[str]:
-        for blank, block in groupby(self._lines(file), str.isspace):
+        for blank, block in groupby(Lines(file, self.encoding, MAX_LINE), str.isspace):
             if not blank:
                 yield from cut(block)
 
     def _jsonl(self, file: Path) -> Iterator[str]:
-        for number, line in enumerate(self._lines(file), 1):
-            if line.isspace():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                raise UserError(
-                    f"{file}, line {number}, is not a whole JSON value; write one record a line."
-                ) from None
-            yield from self.record(record, f"{file}, line {number},")
+        for number, record in json_values(Lines(file, self.encoding, MAX_LINE)):
+            yield from self.record(record, f"Row {number}")
 
     def _parquet(self, file: Path) -> Iterator[str]:
         with parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
-            column = self._field(table.schema_arrow.names, str(file))
+            column = self._field(table.schema_arrow.names, "It")
             batches = table.iter_batches(256, columns=[column], use_threads=False)
             texts = (text for batch in batches for text in batch[column].to_pylist())
             for number, text in enumerate(texts, 1):
-                yield from self.record({column: text}, f"{file}, row {number},")
-
-    def _lines(self, file: Path) -> Iterator[str]:
-        with io.TextIOWrapper(pyarrow.input_stream(str(file)), self.encoding) as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
-                require(
-                    len(line) <= MAX_LINE,
-                    f"{file}, line {number}, is over {MAX_LINE:,} characters; split it.",
-                )
-                if "\0" in line:
-                    raise self._wrong_encoding(file)
-                yield line.lstrip("\ufeff") or "\n"  # files that were joined keep their marks
-
-    def _wrong_encoding(self, file: Path) -> UserError:
-        return UserError(
-            f"{file} is not {self.encoding.removesuffix('-sig')} text. Save it as UTF-8, or set"
-            " data.encoding: Windows saves utf-16 and cp1252."
-        )
+                yield from self.record({column: text}, f"Row {number}")

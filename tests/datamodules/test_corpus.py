@@ -54,14 +54,14 @@ def test_any_bytes_are_read_or_refused_by_name(tmp_path_factory, content, suffix
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", b'{"text": "a"}\n\n{"text": "b', "line 3, is not a whole JSON"),
-        ("a.jsonl", b'{"body": "a"}', r"line 1, has no field 'text'.*\['body'\]"),
-        ("a.jsonl", b'{"text": ["a"]}', "line 1, holds list"),
+        ("a.jsonl", b'{"text": "a"}\n\n{"text": "b', "Row 3 is not valid JSON"),
+        ("a.jsonl", b'{"body": "a"}', r"Row 1 has no field 'text'.*\['body'\]"),
+        ("a.jsonl", b'{"text": ["a"]}', "Row 1 holds list"),
         ("a.jsonl", b'{"text": "\\ud800"}', "half of a Unicode pair"),
-        ("a.jsonl", b"[" * 100_000, "line 1"),
+        ("a.jsonl", b"[" * 100_000, "Row 1"),
         ("a.txt", "café".encode("cp1252"), "data.encoding"),
         ("a.txt", "text".encode("utf-16-le"), "data.encoding"),
-        ("a.txt", b"a\n" + b"b" * 200_001, "line 2, is over"),
+        ("a.txt", b"a\n" + b"b" * 200_001, "Row 2 has over"),
     ],
     ids=lambda value: str(value)[:20],
 )

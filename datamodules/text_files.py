@@ -1,0 +1,121 @@
+"""A corpus's or a table's text file, compressed or not: its lines, JSON values or CSV records."""
+
+import codecs
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import Any
+
+import chardet
+import pyarrow
+
+from belief_lab.datamodules.numbers import is_number
+from belief_lab.errors import UserError, require
+
+COMPRESSED = (".gz", ".bz2", ".zst")
+_BLOCK = 1_000_000
+codecs.register_error("as_nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+
+
+def suffix(file: Path) -> str:
+    return (file.with_suffix("") if file.suffix in COMPRESSED else file).suffix.lower()
+
+
+def blocks(file: Path) -> Iterator[bytes]:
+    with io.BufferedReader(pyarrow.input_stream(str(file))) as stream:
+        yield from iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
+
+
+def encoding_of(file: Path) -> str:
+    """Judged by the first lines that are not ASCII, since the others tell nothing."""
+    sample = next((block for block in islice(blocks(file), 200) if not block.isascii()), b"")
+    if b"\0" not in sample:  # UTF-16 cannot be split at a byte
+        sample = b"".join(line for line in sample.splitlines(True) if not line.isascii())
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
+    # UTF-8 with a stray byte is taken for a code page, which would garble every accent.
+    as_utf8 = sample.decode(errors="as_nul")
+    is_utf8 = as_utf8.count("\0") <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+    return "utf-8" if is_utf8 else found["encoding"] or "utf-8"
+
+
+@dataclass(frozen=True)
+class Lines:
+    file: Path
+    encoding: str
+    longest: int
+
+    def __iter__(self) -> Iterator[str]:
+        with io.TextIOWrapper(pyarrow.input_stream(self.file), self.encoding, "as_nul") as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(self.longest + 1), ""), 1):
+                if len(line) > self.longest:
+                    raise UserError(f"Row {number} has over {self.longest:,} characters; split it.")
+                if "\0" in line:
+                    raise UserError(
+                        f"Row {number} is not text in {self.encoding}. Mend it, save the file as"
+                        " UTF-8, or name its encoding with --data.encoding."
+                    )
+                yield line.lstrip("\ufeff") or "\n"  # files that were joined keep their marks
+
+
+def json_values(lines: Iterable[str], or_whole: bool = False) -> Iterator[tuple[int, Any]]:
+    """The value on each line; `or_whole` allows one value that is spread over all of them."""
+    for number, line in enumerate(rest := iter(lines), 1):
+        if line.isspace():
+            continue
+        try:
+            yield number, json.loads(line.rstrip())
+        except (ValueError, RecursionError) as error:
+            cause = str(error).replace("line 1 ", "")
+            require(or_whole, f"Row {number} is not valid JSON: {cause}.")
+            yield from json_values([line + "".join(rest)])
+        or_whole = False
+
+
+def csv_records(lines: Lines, quoted: bool | None) -> Iterator[tuple[int, list[str]]]:
+    """The separator gives most lines one width. csv.Sniffer is misled by titles and by prose."""
+    top = [line for line in islice(lines, 1000) if line.strip()][:200]
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in top)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    separator = max("\t;|,", key=agreement)
+    if separator == "\t" and quoted is None:  # such files are often written with no quoting
+        tabs = (line.count("\t") for line in islice(lines, 200_000) if line.strip())
+        if len(set(dropwhile(lambda count: not count, tabs))) == 1:
+            try:
+                all(_records(islice(lines, 200_000), separator, None))
+            except UserError:
+                quoted = False
+    return _records(lines, separator, quoted)
+
+
+def _records(
+    lines: Iterable[str], sep: str, quoted: bool | None
+) -> Iterator[tuple[int, list[str]]]:
+    """A stray quotation mark must never swallow a row, as it does in pandas' reader."""
+    quoting = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=sep, quoting=quoting, strict=True, skipinitialspace=True)
+    number, fix = 1, "If such marks are part of the text, set --data.quoted false; if not,"
+    try:
+        for cells in reader:
+            if reader.line_num > number and not quoted:
+                first, *_, last = sep.join(cells).split("\n")
+                kinds = {
+                    tuple(map(is_number, c)) for c in (cells, first.split(sep), last.split(sep))
+                }
+                require(
+                    len(kinds) > 1,
+                    f"Row {number} opens a quotation that row {reader.line_num} closes, yet each"
+                    f" looks like a row of its own. {fix} --data.quoted true.",
+                )
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error:
+        raise UserError(f"Row {number} has a stray quotation mark. {fix} mend the row.") from None
