@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 
 from belief_lab.errors import UserError, require
@@ -24,7 +22,7 @@ from belief_lab.runs.stages import Job
 from belief_lab.settings.steering import JudgeSettings
 
 COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unparsable")
-FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+TROUBLES = {429: "rate_limited", "timeout": "timeouts"}
 LOCAL_BATCH = 4
 
 
@@ -104,64 +102,42 @@ class Chat:
         return np.array(ids)
 
     def _from_server(self, questions: list[str], tokens: int) -> Iterator[Reply]:
-        key = os.environ.get(self.settings.key_variable, "").strip()
+        import openai
+
+        settings, key = self.settings, os.environ.get(self.settings.key_variable, "").strip()
         require(
             key.isascii() and key.isprintable(),
-            f"The variable {self.settings.key_variable} holds characters that no key has.",
+            f"The variable {settings.key_variable} holds characters that no key has.",
         )
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        with (
-            httpx.Client(headers=headers, timeout=self.settings.timeout) as client,
-            ThreadPoolExecutor(self.settings.concurrency) as pool,
-        ):
+        client = openai.OpenAI(
+            base_url=settings.url,
+            api_key=key or "none",  # left unset, OPENAI_API_KEY would go to this server
+            timeout=settings.timeout,
+            max_retries=settings.retries,
+        )
+        with client, ThreadPoolExecutor(settings.concurrency) as pool:
             yield from pool.map(lambda q: self._request(client, q, tokens, key), questions)
 
-    def _request(self, client: httpx.Client, question: str, tokens: int, key: str) -> Reply:
-        address = f"{self.source.location.rstrip('/')}/chat/completions"
-        body = {
-            "model": self.settings.model,
-            "messages": [{"role": "user", "content": question}],
-            "max_tokens": tokens,
-            "temperature": 0,
-            "stream": False,
-        }
-        troubles: Counter[str] = Counter()
-        wait = 0.0
-        for attempt in range(self.settings.retries + 1):
-            time.sleep(min(wait, LONGEST_WAIT))
-            wait = FIRST_WAIT * 2**attempt
-            try:
-                response = client.post(address, json=body)
-            except httpx.RequestError as error:
-                timed_out = isinstance(error, httpx.TimeoutException)
-                troubles["timeouts" if timed_out else "server_errors"] += 1
-                last = "timed out" if timed_out else "could not connect"
-                continue
-            if response.status_code not in (408, 429) and not response.is_server_error:
-                return Reply(self._content(response, key), dict(troubles))
-            troubles["rate_limited" if response.status_code == 429 else "server_errors"] += 1
-            last = f"got status {response.status_code}"
-            if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                wait = int(asked)
-        raise UserError(
-            f"{address} gave no reply in {troubles.total()} tries; the last {last}. Check the"
-            " server, or raise judge.timeout or judge.retries. Earlier replies are kept."
-        )
+    def _request(self, client: Any, question: str, tokens: int, key: str) -> Reply:
+        from openai import APIError
 
-    def _content(self, response: httpx.Response, key: str) -> str:
         def hidden(text: str) -> str:
-            return text.replace(key, "[key]") if key else text
+            return (text.replace(key, "[key]") if key else text).encode(errors="replace").decode()
 
-        require(
-            response.status_code not in (401, 403),
-            f"{response.url} refused the key; put a valid one in {self.settings.key_variable}.",
-        )
+        retries: list[Any] = []
         try:
-            content: Any = response.json()["choices"][0]["message"].get("content")
-        except (ValueError, LookupError, TypeError, AttributeError):
-            said = " ".join(hidden(response.text).split())[:200]
+            answer = client.with_options(on_retry=retries.append).chat.completions.create(
+                model=self.settings.model,
+                messages=[{"role": "user", "content": question}],
+                max_tokens=tokens,
+                temperature=0,
+            )
+            text = answer.choices[0].message.content or ""
+        except (APIError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UserError(
-                f"{response.url} answered {response.status_code} with no chat reply; check"
-                f" judge.url and judge.model. It said: {said}"
+                f"{self.settings.url} gave no chat reply in {len(retries) + 1} tries. Check"
+                f" judge.url, judge.model and the key in {self.settings.key_variable}. Earlier"
+                f" replies are kept. {' '.join(hidden(str(error)).split())[:200]}"
             ) from None
-        return hidden(content).encode(errors="replace").decode() if isinstance(content, str) else ""
+        kinds = (TROUBLES.get(r.status_code or r.reason, "server_errors") for r in retries)
+        return Reply(hidden(text), dict(Counter(kinds)))

@@ -15,7 +15,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from belief_lab.errors import UserError
-from belief_lab.language import chat as chat_module
 from belief_lab.language.chat import Chat, chat_source, quoted
 from belief_lab.language.judges import chat_judge, question, read_answer
 from belief_lab.language.labels import label_vertex
@@ -36,7 +35,8 @@ class Scripted(BaseHTTPRequestHandler):
             self.server.over.wait()
             return
         self.send_response(step if isinstance(step, int) else 200)
-        self.send_header("Retry-After", "0")
+        self.send_header("Retry-After", "0.01")
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
         reply = step if isinstance(step, bytes) else b"{}"
         if isinstance(step, str):
@@ -48,8 +48,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(chat_module, "FIRST_WAIT", 0.0)
+def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.script, server.seen, server.over = [], [], threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
@@ -79,13 +78,14 @@ def test_troubles_are_retried_and_counted_and_replies_are_cached(server, job, mo
 def test_a_failing_server_stops_the_run_and_earlier_replies_are_kept(server, job):
     server.script = ["first", 429, 429, "second"]
     chat = chat_with(job, url=server.url, retries=1)
-    with pytest.raises(UserError, match="no reply in 2 tries; the last got status 429"):
+    with pytest.raises(UserError, match=r"no chat reply in 2 tries.* 429"):
         chat.ask(["a", "b"], 4, Counter())
     assert chat.ask(["a", "b"], 4, Counter()) == ["first", "second"]
 
 
 @pytest.mark.parametrize(
-    ("step", "message"), [(401, "BELIEF_LAB_API_KEY"), (404, "judge.url"), (b"<html>", "<html>")]
+    ("step", "message"),
+    [(401, "BELIEF_LAB_API_KEY"), (404, "judge.url"), (b"<html>", "no chat reply")],
 )
 def test_a_refusal_is_explained_and_not_retried(server, job, step, message):
     server.script = [step]
