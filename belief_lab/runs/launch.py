@@ -1,40 +1,27 @@
 """Run a stage in this process, or in one fresh process for each device.
 
-Lightning cannot safely run several fits in one DDP process, so each stage gets processes of
-its own, which read their task from a JSON file. Under torchrun or SLURM every rank starts the
-command: rank 0 runs the study and posts tasks, and the others follow.
+Lightning cannot safely run several fits in one DDP process, so torch's launcher starts new
+workers for each stage, which read their task from a store that rank 0 holds. Under torchrun or
+SLURM every rank starts the command: rank 0 runs the study and posts tasks, and the others follow.
 """
 
+import json
 import os
-import shutil
 import socket
-import subprocess
-import sys
-import threading
 import time
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+from itertools import count
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Literal, Self, get_type_hints
-
-from pydantic import TypeAdapter
+from typing import Any, Literal, Self
 
 from belief_lab.errors import UserError, require
 from belief_lab.runs.stages import Job, Recipe, Stage
-from belief_lab.runs.store import read_json, write_json, write_text
+from belief_lab.runs.store import read_json, write_json
 from belief_lab.settings.common import TrainerSettings
 
-POLL_SECONDS = 0.1
-SILENCE_SECONDS = 600
-"""How long a rank may leave its heartbeat file untouched before it counts as lost."""
-LAUNCHER_VARIABLES = (
-    "TORCHELASTIC_",
-    "SLURM_",
-    "MASTER_",
-    "GROUP_",
-    "ROLE_",
-    "LOCAL_",
-    "NODE_RANK",
-)
+PATIENCE, BRIEFLY = timedelta(minutes=10), timedelta(seconds=5)
 
 
 def outer_ranks() -> tuple[int, int]:
@@ -73,75 +60,37 @@ def hardware(trainer: TrainerSettings, seed: int = 0) -> Job:
     return Job(seed, accelerator="cuda" if gpus else "cpu", precision=precision)
 
 
-def _board(folder: Path) -> Path:
-    """Where tasks are posted; one for each launch, so that a stale task is never followed."""
-    names = ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID", "SLURM_STEP_ID")
-    launch = "-".join(os.environ[name] for name in names if name in os.environ)
-    return folder.resolve() / ".tasks" / (launch.replace("/", "_") or "local")
-
-
-class _Heartbeat(threading.Thread):
-    def __init__(self, board: Path, rank: int) -> None:
-        super().__init__(daemon=True)
-        self.file = board / f"alive-{rank}"
-        self.stopped = threading.Event()
-
-    def run(self) -> None:
-        while not self.stopped.wait(0.5):
-            try:
-                self.file.write_text(str(time.time()))
-            except OSError:
-                continue  # the board is not there yet, or the disk is full
-
-
-class _Pulse:
-    """Watches another rank's heartbeat, by this machine's clock."""
-
-    def __init__(self, board: Path, rank: int) -> None:
-        self.file, self.rank = board / f"alive-{rank}", rank
-        self.last, self.since = self._read(), time.monotonic()
-
-    def _read(self) -> str:
-        try:
-            return self.file.read_text()
-        except FileNotFoundError:
-            return ""
-
-    def changed(self) -> bool:
-        if (now := self._read()) != self.last and now:
-            self.last, self.since = now, time.monotonic()
-            return True
-        if time.monotonic() - self.since > SILENCE_SECONDS:
-            raise ChildProcessError(f"Rank {self.rank} has been silent for {SILENCE_SECONDS} s.")
-        return False
+def _address_file(folder: Path) -> Path:
+    """It tells the followers where rank 0 is, which srun does not."""
+    names = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID")
+    return folder / "-".join([".rank0", *(os.getenv(n, "").replace("/", "_") for n in names)])
 
 
 class Launcher:
     """Rank 0's side: runs stages, and tells the followers when the run is over."""
 
     def __init__(self, folder: Path) -> None:
-        self.board = _board(folder)
-        self.outer = outer_ranks()[1]
-        self.heartbeat = _Heartbeat(self.board, 0)
-        self.posted = 0
+        self.file, self.followers = _address_file(folder), range(1, outer_ranks()[1])
+        self.numbers = count()
+
+    @cached_property
+    def store(self) -> Any:
+        from torch.distributed import TCPStore
+
+        local = not self.followers or os.getenv("LOCAL_WORLD_SIZE") == str(outer_ranks()[1])
+        listener = socket.create_server(("127.0.0.1" if local else "", 0))
+        address = "127.0.0.1" if local else socket.gethostname(), listener.getsockname()[1]
+        return TCPStore(*address, is_master=True, master_listen_fd=listener.detach())
 
     def __enter__(self) -> Self:
-        shutil.rmtree(self.board.parent, ignore_errors=True)
-        if self.outer > 1:
-            self.board.mkdir(parents=True)
-            self.heartbeat.start()
-            for rank in range(1, self.outer):
-                pulse = _Pulse(self.board, rank)
-                while not pulse.changed():
-                    time.sleep(POLL_SECONDS)
+        if self.followers:
+            write_json(self.file, [self.store.host, self.store.port])
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self.heartbeat.stopped.set()
-        if self.outer > 1:
-            write_text(self.board / "end", "failed" if error else "done")
-        else:
-            shutil.rmtree(self.board.parent, ignore_errors=True)
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self.followers:
+            self._post({"end": error and (str(error) or repr(error))})
+            self.file.unlink(missing_ok=True)
 
     def run(
         self, recipe: Recipe, job: Job, out: Stage, given: dict[str, Any], trainer: TrainerSettings
@@ -150,98 +99,52 @@ class Launcher:
         if world_size == 1 or recipe.parallel == "no":
             recipe.build(job, out, **given)
             return
-        task = self._post(recipe, job, given | {"out": out}, trainer)
-        own = range(1 if self.outer > 1 else world_size)
-        others = [_Pulse(self.board, rank) for rank in range(1, self.outer)]
-        _supervise(task, own, world_size, others)
+        from belief_lab.runs.worker import start_workers, task_for
 
-    def _post(
-        self, recipe: Recipe, job: Job, arguments: dict[str, Any], trainer: TrainerSettings
-    ) -> Path:
-        hints = get_type_hints(recipe.build)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        task = self.board / f"task-{self.posted}.json"
-        self.posted += 1
-        content = {
-            "recipe": [recipe.build.__module__, recipe.build.__name__],
-            "job": TypeAdapter(Job).dump_python(job, mode="json"),
-            "arguments": {
-                name: TypeAdapter(hints[name]).dump_python(value, mode="json")
-                for name, value in arguments.items()
-            },
-            "devices": trainer.devices,
-            "num_nodes": trainer.num_nodes,
-            "host": socket.gethostname() if trainer.num_nodes > 1 else "127.0.0.1",
-            "port": port,
-        }
-        write_json(task, content)
-        return task
+        self.store.delete_key("failure")
+        name = self._post(task_for(recipe, given | {"job": job, "out": out}, trainer))
+        start_workers(self.store, name, 0, world_size - len(self.followers))
+        done = [f"{name} done {rank}" for rank in self.followers]
+        while not self.store.check(done) and not self.store.check(["failure"]):
+            time.sleep(0.1)
+        if self.store.check(["failure"]):
+            by_user, message = json.loads(self.store.get("failure"))
+            raise (UserError if by_user else ChildProcessError)(message)
+
+    def _post(self, task: dict[str, Any]) -> str:
+        """The task's name, once every follower has taken it."""
+        self.store.set(name := f"task {next(self.numbers)}", json.dumps(task))
+        taken = [f"{name} taken {rank}" for rank in self.followers]
+        with suppress(RuntimeError):
+            self.store.wait(taken, BRIEFLY if self.store.check(["failure"]) else PATIENCE)
+        if not self.store.check(taken):
+            self.store.compare_set("failure", "", json.dumps([False, "A rank does not answer."]))
+        return name
 
 
 def follow(folder: Path) -> None:
     """The other ranks' side: run each task that rank 0 posts, until it ends the run."""
-    board, (rank, world_size) = _board(folder), outer_ranks()
-    leader = _Pulse(board, 0)
-    while not leader.changed():
-        time.sleep(POLL_SECONDS)
-    heartbeat = _Heartbeat(board, rank)
-    heartbeat.start()
-    done = 0
+    from torch.distributed import DistError, TCPStore
+
+    from belief_lab.runs.worker import start_workers
+
+    rank, store, deadline = outer_ranks()[0], None, time.time() + PATIENCE.total_seconds()
+    while not store:
+        if time.time() > deadline:
+            raise ChildProcessError("Rank 0 has not answered for ten minutes.")
+        time.sleep(0.1)
+        with suppress(FileNotFoundError, DistError):  # not yet written, or left by a killed run
+            store = TCPStore(*read_json(_address_file(folder)), timeout=BRIEFLY)
+    store.set_timeout(timedelta(weeks=3))
     try:
-        while not (board / "end").exists():
-            if (task := board / f"task-{done}.json").exists():
-                _supervise(task, range(rank, rank + 1), world_size, [leader])
-                done += 1
-            leader.changed()
-            time.sleep(POLL_SECONDS)
-    finally:
-        heartbeat.stopped.set()
-    if (board / "end").read_text() != "done":
-        raise ChildProcessError("Rank 0 failed.")
-
-
-def outcome_file(task: Path, rank: int) -> Path:
-    return task.with_name(f"{task.stem}-rank-{rank}.json")
-
-
-def _supervise(task: Path, own: range, world_size: int, others: list[_Pulse]) -> None:
-    """Start this machine's workers and wait for every rank; the first failure stops them all."""
-    workers = {rank: _start(task, rank) for rank in own}
-    try:
-        waiting = set(range(world_size))
-        while waiting:
-            time.sleep(POLL_SECONDS)
-            for pulse in others:
-                pulse.changed()
-            for rank in sorted(waiting):
-                code = workers[rank].poll() if rank in workers else None
-                if not (file := outcome_file(task, rank)).exists():
-                    if code is None:
-                        continue
-                    write_json(file, {"error": f"it ended with code {code}", "by_user": False})
-                outcome = read_json(file)
-                if outcome.get("by_user"):
-                    raise UserError(outcome["error"])
-                if outcome:
-                    raise ChildProcessError(f"Rank {rank} failed: {outcome['error']}.")
-                waiting.remove(rank)
-    finally:
-        for worker in workers.values():
-            worker.kill()
-            worker.communicate()
-
-
-def _start(task: Path, rank: int) -> subprocess.Popen[bytes]:
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(LAUNCHER_VARIABLES) and name not in ("RANK", "WORLD_SIZE")
-    }
-    devices = read_json(task)["devices"]
-    environment.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // devices)))
-    environment["BELIEF_LAB_RANK"] = str(rank)
-    # The worker ends when this pipe closes, so it cannot outlive a killed parent.
-    command = [sys.executable, "-m", "belief_lab.runs.worker", str(task), str(rank)]
-    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE)
+        for name in (f"task {number}" for number in count()):
+            task = json.loads(store.get(name))
+            store.set(f"{name} taken {rank}", "")
+            if "end" in task:
+                break
+            start_workers(store, name, rank, 1)
+            store.set(f"{name} done {rank}", "")
+    except DistError:
+        raise ChildProcessError("Rank 0 is gone.") from None
+    if task["end"]:
+        raise ChildProcessError(f"Rank 0 ended the run: {task['end']}")

@@ -70,14 +70,11 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def is_whole(path: Path) -> bool:
-    """Whether a safetensors or JSON file exists and is as long as its content says."""
+    """Whether a safetensors file exists and is as long as its header says."""
     try:
-        if path.suffix == ".json":
-            read_json(path)
-            return True
         with safe_open(path, "numpy"):
             return True
-    except (FileNotFoundError, SafetensorError, ValueError):
+    except (FileNotFoundError, SafetensorError):
         return False
 
 

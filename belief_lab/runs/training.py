@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import lightning
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
@@ -34,6 +35,9 @@ def fit(
     together = shard is None and job.world_size > 1
     one_device = [job.local_rank] if job.accelerator == "cuda" else 1
     checkpoint = job.scratch and job.scratch / f"{shard or 'last'}.ckpt"
+    bar = console.progress_bar()
+    row = bar.add_task(shard or "training", total=steps)
+    tick = LambdaCallback(on_train_batch_end=lambda t, *_: bar.update(row, completed=t.global_step))
     trainer = lightning.Trainer(
         accelerator=job.accelerator,
         devices=job.world_size // job.num_nodes if together else one_device,
@@ -50,14 +54,15 @@ def fit(
         limit_val_batches=None if validate_every else 0,
         num_sanity_val_steps=0,
         use_distributed_sampler=False,
-        callbacks=[_Resumable(checkpoint, save_every), _Bar(shard or "training")],
+        callbacks=[_Resumable(checkpoint, save_every), tick],
         enable_checkpointing=False,
         enable_model_summary=False,
         enable_progress_bar=False,
     )
     resume = checkpoint if checkpoint and is_intact(checkpoint) else None
     try:
-        trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+        with bar:
+            trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
     except SystemExit:  # Lightning turns Ctrl-C into an exit
         raise KeyboardInterrupt from None
     return trainer
@@ -76,21 +81,3 @@ class _Resumable(lightning.Callback):
                 trainer.save_checkpoint(scratch, weights_only=False)
         else:
             trainer.save_checkpoint(self.file, weights_only=False)  # joins in; writes nothing
-
-
-class _Bar(lightning.Callback):
-    def __init__(self, description: str) -> None:
-        self.bar = console.progress_bar()
-        self.task = self.bar.add_task(description)
-
-    def on_train_start(self, *_: Any) -> None:
-        self.bar.start()
-
-    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.bar.update(self.task, completed=trainer.global_step, total=trainer.max_steps)
-
-    def on_train_end(self, *_: Any) -> None:
-        self.bar.stop()
-
-    def on_exception(self, *_: Any) -> None:
-        self.bar.stop()

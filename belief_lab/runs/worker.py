@@ -1,62 +1,109 @@
-"""One rank of one stage; `launch` starts it with a task file and its rank."""
+"""The processes that torch's launcher starts for one stage, and what each of them does."""
 
+import json
+import logging
 import os
+import socket
 import sys
 import threading
+import time
 import traceback
+from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter
+from torch.distributed import DistError, TCPStore
+from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
+from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+from torch.distributed.launcher import LaunchConfig, elastic_launch
 
 from belief_lab.errors import UserError
-from belief_lab.runs.launch import outcome_file
-from belief_lab.runs.stages import Job
-from belief_lab.runs.store import read_json, write_json
+from belief_lab.runs.files import adapter
+from belief_lab.runs.stages import Recipe
+from belief_lab.settings.common import TrainerSettings
+
+LAUNCHERS = ("TORCHELASTIC_", "SLURM_", "GROUP_", "ROLE_", "LOCAL_", "NODE_RANK", "RANK", "WORLD_")
+"""Variables that would make Lightning take an independent shard for a rank of a group."""
 
 
-def work(file: Path, rank: int) -> None:
-    task = read_json(file)
-    node, local_rank = divmod(rank, task["devices"])
-    place = {
-        "rank": rank,
-        "local_rank": local_rank,
-        "world_size": task["devices"] * task["num_nodes"],
-        "num_nodes": task["num_nodes"],
-    }
-    module, name = task["recipe"]
-    recipe = getattr(import_module(module), name)
-    if recipe.parallel == "ddp":
-        os.environ.update(
-            MASTER_ADDR=task["host"],
-            MASTER_PORT=str(task["port"]),
-            NODE_RANK=str(node),
-            LOCAL_RANK=str(local_rank),
-        )
+def task_for(recipe: Recipe, given: dict[str, Any], trainer: TrainerSettings) -> dict[str, Any]:
     hints = get_type_hints(recipe.build)
-    recipe.build(
-        TypeAdapter(Job).validate_python(task["job"] | place),
-        **{n: TypeAdapter(hints[n]).validate_python(v) for n, v in task["arguments"].items()},
+    host = socket.gethostname() if trainer.num_nodes > 1 else "127.0.0.1"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return {
+            "recipe": [recipe.build.__module__, recipe.build.__name__],
+            "given": {n: adapter(hints[n]).dump_python(v, mode="json") for n, v in given.items()},
+            "shape": [trainer.num_nodes, trainer.devices],
+            "master": {"MASTER_ADDR": host, "MASTER_PORT": str(probe.getsockname()[1])},
+        }
+
+
+def start_workers(store: TCPStore, task: str, first_rank: int, count: int) -> None:
+    """Return when all have ended. The first failure stops the rest, and is put in the store."""
+    log = logging.getLogger("torch.distributed.elastic")
+    log.handlers, log.propagate = [logging.NullHandler()], False
+    config = LaunchConfig(
+        min_nodes=1,
+        max_nodes=1,
+        nproc_per_node=count,
+        logs_specs=DefaultLogsSpecs(os.devnull),
+        run_id="stage",
+        rdzv_backend="static",
+        rdzv_endpoint="127.0.0.1:0",
+        rdzv_configs={"rank": 0},
+        max_restarts=0,
+        signals_to_handle="",  # it would keep the caller's Ctrl-C for good
     )
+    place = map(str, (store.host, store.port, task, first_rank))
+    try:
+        elastic_launch(config, sys.executable)("-m", __name__, *place)
+    except ChildFailedError as error:
+        rank, end = next(iter(error.failures.items()))
+        _fail(store, first_rank + rank, f"it ended with code {end.exitcode}")
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _fail(store: TCPStore, rank: int, cause: object) -> None:
+    by_user = isinstance(cause, UserError)
+    message = str(cause) if by_user else f"Rank {rank} failed: {cause}."
+    store.compare_set("failure", "", json.dumps([by_user, message]))
+
+
+def _work(task: dict[str, Any], rank: int) -> None:
+    nodes, devices = task["shape"]
+    node, local = divmod(rank, devices)
+    for name in [name for name in os.environ if name.startswith(LAUNCHERS)]:
+        del os.environ[name]
+    os.environ["BELIEF_LAB_RANK"] = str(rank)
+    recipe = getattr(import_module(task["recipe"][0]), task["recipe"][1])
+    if recipe.parallel == "ddp":
+        os.environ.update(task["master"], NODE_RANK=str(node), LOCAL_RANK=str(local))
+    given, hints = task["given"], get_type_hints(recipe.build)
+    given["job"].update(rank=rank, local_rank=local, world_size=nodes * devices, num_nodes=nodes)
+    recipe.build(**{name: adapter(hints[name]).validate_python(v) for name, v in given.items()})
+
+
+def _end_with_the_run(store: TCPStore, rank: int, parent: int) -> None:
+    with suppress(DistError):
+        while not store.check(["failure"]) and os.getppid() == parent:
+            time.sleep(0.2)
+        _fail(store, rank, "its command was stopped")
     os._exit(1)
 
 
-def main(file: Path, rank: int) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    outcome = {}
+def main(host: str, port: str, task: str, first_rank: str) -> None:
+    store, rank = TCPStore(host, int(port)), int(first_rank) + int(os.environ["LOCAL_RANK"])
+    threading.Thread(
+        target=_end_with_the_run, args=(store, rank, os.getppid()), daemon=True
+    ).start()
     try:
-        work(file, rank)
+        _work(json.loads(store.get(task)), rank)
+    except (UserError, OSError) as error:
+        _fail(store, rank, error)
     except Exception as error:
-        if not isinstance(error, UserError | OSError):
-            traceback.print_exc()
-        outcome = {"error": str(error), "by_user": isinstance(error, UserError)}
-    write_json(outcome_file(file, rank), outcome)
+        time.sleep(1)  # a broken link to a killed rank must not be taken for the cause
+        traceback.print_exc()
+        _fail(store, rank, error)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(*sys.argv[1:])

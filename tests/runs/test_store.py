@@ -25,13 +25,10 @@ def test_a_transposed_array_is_stored_as_it_reads(tmp_path):
     np.testing.assert_array_equal(store.read_arrays(tmp_path / "a.safetensors")["x"], array)
 
 
-@pytest.mark.parametrize(
-    ("name", "write"), [("a.json", store.write_json), ("a.safetensors", store.write_arrays)]
-)
-def test_a_cut_file_is_not_whole(tmp_path, name, write):
-    path = tmp_path / name
+def test_a_cut_file_is_not_whole(tmp_path):
+    path = tmp_path / "a.safetensors"
     assert not store.is_whole(path)
-    write(path, {"x": np.arange(9)})
+    store.write_arrays(path, {"x": np.arange(9)})
     assert store.is_whole(path)
     path.write_bytes(path.read_bytes()[:-3])
     assert not store.is_whole(path)
