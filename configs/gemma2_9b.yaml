@@ -38,5 +38,7 @@ aanet:
   batch_size: 256
   rows: 10000
   bank_size: 1024
-tests:
+  vertices: elbow
+tests:  # the published search: fit every cluster, and rank by shape
+  screen: false
   candidates: 13
