@@ -1,6 +1,7 @@
 """One config over several settings: shared stages, and one table that compares the runs."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -28,16 +29,13 @@ def members(config: Config) -> dict[str, Config]:
     require(not fixed, f"A sweep cannot vary {', '.join(sorted(fixed))}.")
     root = Path(config.output_dir or ".")
     shared = replace(config, sweep={}, cache_dir=config.cache_dir or str(root / "stages"))
-    runs = {}
-    for values in product(*config.sweep.values()):
-        changes = dict(zip(config.sweep, values, strict=True))
-        label = ", ".join(f"{name}={value}" for name, value in changes.items())
-        runs[label] = override(shared, changes | {"output_dir": root / _folder_name(label)})
-    require(
-        len({run.output_dir for run in runs.values()}) == count,
-        "Two runs of the sweep would share a folder; remove the repeated value.",
-    )
-    return runs
+    every = [dict(zip(config.sweep, each, strict=True)) for each in product(*config.sweep.values())]
+    runs = {", ".join(f"{name}={value}" for name, value in run.items()): run for run in every}
+    require(len(runs) == count, "Two runs of the sweep are the same; remove the repeated value.")
+    return {
+        label: override(shared, runs[label] | {"output_dir": root / folder})
+        for label, folder in _folders(runs).items()
+    }
 
 
 def check_comparison(config: Config) -> None:
@@ -50,12 +48,16 @@ def compare(config: Config, headlines: dict[str, list[dict[str, Any]]]) -> None:
 
     outbox = empty_outbox(config.folder)
     rows = [{"run": label} | row for label, table in headlines.items() for row in table]
-    links = {label: f"{_folder_name(label)}/report.html" for label in headlines}
+    links = {label: f"{folder}/report.html" for label, folder in _folders(headlines).items()}
     write_csv(outbox / TABLE, rows)
     write_text(outbox / COMPARISON, render("sweep.html", title="Sweep", rows=rows, links=links))
     publish(outbox, config.folder, digest(outbox / TABLE), COMPARISON)
     console.say(f"Comparison: {config.folder / COMPARISON}")
 
 
-def _folder_name(label: str) -> str:
-    return re.sub(r"[^\w.=-]+", "_", label)[-200:]
+def _folders(labels: Iterable[str]) -> dict[str, str]:
+    """They are numbered where long lists, once cut short, would give two runs one name."""
+    names = {label: re.sub(r"[^\w.=-]+", "_", label)[-200:] for label in labels}
+    if len(set(names.values())) == len(names):
+        return names
+    return {label: f"{number}_{name}" for number, (label, name) in enumerate(names.items(), 1)}

@@ -4,6 +4,7 @@ from itertools import compress, pairwise, zip_longest
 from statistics import mode
 from typing import NamedTuple
 
+from belief_lab.datamodules import exports
 from belief_lab.datamodules.numbers import are_numbers, as_number, is_number
 from belief_lab.datamodules.tables import TOP_ROWS, Row, Table, check_rows
 from belief_lab.errors import require
@@ -16,6 +17,7 @@ USUAL = {
     "tier": "tier tiers level label class category energy_tier",
     "group": "group groups group_id",
 }
+NONE = "none"
 
 
 class Layout(NamedTuple):
@@ -23,6 +25,7 @@ class Layout(NamedTuple):
     names: list[str]
     rows: list[Row]
     above: list[int]
+    encoding: str | None
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names[column] else f"column {column}"
@@ -32,15 +35,18 @@ def find_layout(table: Table, settings: RatedDataSettings) -> Layout:
     """Each role's column, the rows of data, and the numbers of the title rows above them."""
     given = {r: _key(v) for r in USUAL if (v := getattr(settings, f"{r}_column")) is not None}
     start, header = (0, table.names) if table.names else _header(table.rows, given)
-    above = [row.number for row in table.rows[:start] if row.cells is not header]
-    require(rows := table.rows[start:], "It holds no rows below its header.")
+    names, rows = exports.below_header(header, table.rows[start:])
+    require(rows, "It holds no rows below its header.")
     check_rows(len(rows))
-    names = list(map(_key, header or [""] * mode(len(row.cells) for row in rows)))
+    above = [row.number for row in table.rows[: -len(rows)] if row.cells is not header]
+    names = list(map(_key, names or [""] * mode(len(row.cells) for row in rows)))
     for number, cells in rows:
         surplus = f"Row {number} has {len(cells)} cells, and the table has {len(names)} columns."
         require(not any(cells[len(names) :]), f"{surplus} Quote a cell that holds the separator.")
         cells += [""] * (len(names) - len(cells))
-    return Layout(_roles(_columns(rows), names, given), names, rows, above)
+    columns = _roles(_columns(rows), names, given)
+    exports.refuse_summaries(rows, columns["text"], columns.values())
+    return Layout(columns, names, rows, above, table.encoding)
 
 
 def _key(name: object) -> str:
@@ -53,7 +59,7 @@ def _columns(rows: list[Row]) -> list[list[str]]:
 
 def _header(rows: list[Row], given: dict[str, str]) -> tuple[int, list[str]]:
     """Where the data starts, below any titles, and the header if there is one."""
-    known = {*" ".join(USUAL.values()).split(), *given.values()} - {"none"}
+    known = {*" ".join(USUAL.values()).split(), *given.values()} - {NONE}
     hits = [len(known & {_key(c) for c in r.cells if not c.isdecimal()}) for r in rows[:TOP_ROWS]]
     filled = [sum(map(bool, row.cells)) for row in rows[:200]]
     start = hits.index(max(hits))
@@ -70,25 +76,26 @@ def _header(rows: list[Row], given: dict[str, str]) -> tuple[int, list[str]]:
 def _roles(columns: list[list[str]], names: list[str], given: dict[str, str]) -> dict[str, int]:
     """By the user's word, else by a usual name, else by what a column holds."""
     found: dict[str, int] = {}
+    listed = f"The columns, from 0, are {str(names)[1:-1]:.400}." if any(names) else "Count from 0."
     for role in dict.fromkeys([*given, "score", "tier", "group", "text"]):
         free = [n for n in range(len(names)) if role in given or n not in found.values()]
-        fits = [n for n in free if names[n] == given.get(role, role) != "none"]
+        fits = [n for n in free if names[n] == given.get(role, role) != NONE]
         if role in given:
             fits = fits or [n for n in free if str(n) == given[role]]
         else:
             fits = fits or [n for n in free if names[n] in USUAL[role].split()]
             unsure = free if role == "text" or not any(names) else []
             fits = fits or [n for n in unsure if _looks_like(role, columns[n])]
-        needed = given.get(role, "none") != "none" or role == "text"
+        needed = given.get(role, NONE) != NONE or role == "text"
         fit = f"Any of columns {str(fits)[1:-1]} may be" if fits else "No column is"
-        fix = f"Set --data.{role}_column to a position from 0, or a name: {str(names)[:400]}."
-        require(needed <= len(fits) <= 1, f"{fit} the {role}. {fix}")
+        require(needed <= len(fits) <= 1, f"{fit} the {role}; set --data.{role}_column. {listed}")
         found |= {role: fits[0]} if fits else {}
     labels = columns[found["tier"]] if "tier" in found.keys() - given else []
     if "score" not in found | given and are_numbers(labels) and len(set(labels)) > MAX_TIERS:
         found["score"] = found.pop("tier")
     require([*found.values()].count(found["text"]) == 1, "Give data.text_column its own column.")
-    require({"score", "tier"} & set(found), f"Set --data.score_column or tier_column: {names}.")
+    ask = "Name the ratings with --data.score_column or --data.tier_column."
+    require({"score", "tier"} & set(found), f"{ask} {listed}")
     return {role: found[role] for role in USUAL if role in found}
 
 

@@ -1,9 +1,10 @@
-"""Read text, JSONL and Parquet files as documents, one at a time.
+"""Read text, JSONL, CSV and Parquet files as documents, one at a time.
 
 A document is a record, or a block of a text file between blank lines. A longer one than
 `DOCUMENT_CHARACTERS`, which is about 1,024 tokens of English, is cut at a line or word break.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ from typing import Any
 import pyarrow
 from pyarrow import parquet
 
-from belief_lab.datamodules.text_files import Lines, json_values, suffix
+from belief_lab.datamodules.text_files import Lines, csv_records, encoding_of, json_values, suffix
 from belief_lab.errors import UserError, require
 from belief_lab.runs.outputs import is_output
 
@@ -30,11 +31,16 @@ FORMATS = {
     ".ndjson": "JSONL",
     ".parquet": "Parquet",
 }
-NAMED_FORMATS = FORMATS | {"": "text", ".json": "JSONL"}
+DOUBTFUL = {".json": "JSONL", ".csv": "CSV", ".tsv": "CSV"}
+"""In a folder these are often metadata, so they are read only where they outweigh the rest."""
+NAMED_FORMATS = FORMATS | DOUBTFUL | {"": "text"}
 """A file that is named by itself is meant to be read, so it is given the benefit of the doubt."""
 TOO_FEW = (
     "The corpus holds fewer than 3 distinct documents, one each to fit, select and test."
     " Add text; in a text file, a blank line ends a document."
+)
+_PAPERWORK = re.compile(
+    r"readme|licen[cs]e|copying|changelog|citation|(md5|sha\d+|check)sums?", re.I
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -46,18 +52,44 @@ def file_format(file: Path) -> str:
 def corpus_files(path: str | Path) -> tuple[list[Path], int]:
     """The files to read, and the number of other files in the folder. Hidden ones are neither."""
     root = Path(path).expanduser()
-    kinds = "text (.txt, .md), JSONL (.jsonl) or Parquet (.parquet)"
+    kinds = "text (.txt, .md), JSONL (.jsonl), CSV (.csv, .tsv) or Parquet (.parquet)"
     if root.is_file():
         require(suffix(root) in NAMED_FORMATS, f"{path} is not a {kinds} file; save it as one.")
         return [root], 0
     require(root.is_dir(), f"data.path {path} does not exist; name a file or a folder.")
-    found = (f for f in root.rglob("*") if f.is_file() and not is_output(f, root))
-    shown = (f for f in found if not any(p.startswith(".") for p in f.relative_to(root).parts))
-    every = list(islice(shown, MAX_FILES + 1))
+    every = list(islice((f for f in _walk(root) if not is_output(f, root)), MAX_FILES + 1))
     require(len(every) <= MAX_FILES, f"{path} holds over {MAX_FILES:,} files; join them.")
-    files = [file for file in every if suffix(file) in FORMATS]
-    require(files, f"{path} holds no {kinds} file; name a folder that does.")
+    data = [file for file in every if not _PAPERWORK.fullmatch(file.name.partition(".")[0])]
+    files = [file for file in data if suffix(file) in FORMATS]
+    doubtful = [file for file in data if suffix(file) in DOUBTFUL and _holds_records(file)]
+    if sum(f.stat().st_size for f in doubtful) > sum(f.stat().st_size for f in files):
+        files += doubtful
+    if files and all(suffix(file) == ".md" for file in files):  # a README is one page of them
+        files = [file for file in every if suffix(file) in FORMATS]
+    require(files, f"{path} holds no {kinds} file, a README or licence aside; name one that does.")
     return sorted(files), len(every) - len(files)
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Links are followed, to each folder once."""
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (f for n in names if n[0] != "." and (f := Path(folder, n)).is_file())
+
+
+def _holds_records(file: Path) -> bool:
+    """A .json file does if it is compressed, or has a value on each of its first two lines."""
+    if file.suffix.lower() != ".json":
+        return True
+    try:
+        return len(list(islice(json_values(Lines(file, encoding_of(file), MAX_LINE)), 2))) == 2
+    except UserError:
+        return False
 
 
 def cut(parts: Iterable[str]) -> Iterator[str]:
@@ -82,11 +114,17 @@ class Reader:
     """Reads documents, and counts in `skipped` the records that hold no text."""
 
     text_field: str = "text"
-    encoding: str = "utf-8-sig"
+    encoding: str = "auto"
     skipped: Counter[str] = field(default_factory=Counter)
+    encodings: dict[Path, str] = field(default_factory=dict)
 
     def documents(self, file: Path) -> Iterator[str]:
-        read = {"text": self._text, "JSONL": self._jsonl, "Parquet": self._parquet}
+        read = {
+            "text": self._text,
+            "JSONL": self._jsonl,
+            "CSV": self._csv,
+            "Parquet": self._parquet,
+        }
         try:
             yield from read[file_format(file)](file)
         except UserError as error:
@@ -122,18 +160,42 @@ class Reader:
         return alike[0]
 
     def _text(self, file: Path) -> Iterator[str]:
-        for blank, block in groupby(Lines(file, self.encoding, MAX_LINE), str.isspace):
+        for blank, block in groupby(self._lines(file), str.isspace):
             if not blank:
                 yield from cut(block)
 
     def _jsonl(self, file: Path) -> Iterator[str]:
-        for number, record in json_values(Lines(file, self.encoding, MAX_LINE)):
+        for number, record in json_values(self._lines(file)):
             yield from self.record(record, f"Row {number}")
+
+    def _csv(self, file: Path) -> Iterator[str]:
+        """Documents span lines and are full of commas, so only the header shows the separator."""
+        lines, wanted = self._lines(file), self.text_field.lower()
+        top = list(islice(lines, 30)) or [""]
+        header = next(
+            (t for t in top if wanted in re.split(r'\s*["\t;|,\n]\s*', t.lower().lstrip())), top[0]
+        )
+        separators = "".join(mark for mark in "\t;|," if mark in header) or "\t"
+        records = csv_records(lines, None if "\t" in header else True, separators)
+        _, names = next(islice(records, top.index(header), None), (0, []))
+        column = self._field(names, "It")
+        for number, cells in (record for record in records if any(record[1])):
+            require(
+                not any(cells[len(names) :]),
+                f"Row {number} has more cells than the header; quote any with the separator.",
+            )
+            record = {column: None} | dict(zip(names, cells, strict=False))
+            yield from self.record(record, f"Row {number}")
+
+    def _lines(self, file: Path) -> Lines:
+        if file not in self.encodings:
+            self.encodings[file] = encoding_of(file, self.encoding)
+        return Lines(file, self.encodings[file], MAX_LINE)
 
     def _parquet(self, file: Path) -> Iterator[str]:
         with parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
             column = self._field(table.schema_arrow.names, "It")
-            batches = table.iter_batches(256, columns=[column], use_threads=False)
+            batches = table.iter_batches(16, columns=[column], use_threads=False)
             texts = (text for batch in batches for text in batch[column].to_pylist())
             for number, text in enumerate(texts, 1):
                 yield from self.record({column: text}, f"Row {number}")

@@ -36,8 +36,13 @@ def survey(data: DataSettings) -> tuple[list[str], int]:
         f"Corpus: {formats} file(s), with {'' if whole else 'over '}{documents:,} documents and"
         f" {characters:,} characters. Up to about {use} are drawn from them."
     ]
+    if found := Counter(name for name in reader.encodings.values() if not name.startswith("utf-8")):
+        listed = ", ".join(f"{n:,} file(s) as {name}" for name, n in found.items())
+        lines.append(f"Read {listed}; if that is wrong, set --data.encoding.")
     if reader.skipped["empty"]:
         lines.append(f"Left out: {reader.skipped['empty']:,} record(s) with no text.")
     if others:
-        lines.append(f"Left out: {others:,} file(s) of other kinds.")
+        lines.append(
+            f"Left out: {others:,} file(s) of other kinds, or taken for notes or metadata."
+        )
     return lines, min(data.tokens, characters) if whole else data.tokens

@@ -1,31 +1,33 @@
 """A table file as rows of text cells, each row with the number that its owner would look for."""
 
 from collections.abc import Iterable
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 
 import pandas as pd
 from pyarrow import ArrowException, parquet, types
 
+from belief_lab.datamodules import limits
 from belief_lab.datamodules import text_files as text
+from belief_lab.datamodules.limits import MAX_COLUMNS, MAX_ROWS, TOP_ROWS, check_rows
 from belief_lab.errors import UserError, require
 from belief_lab.settings.sentences import RatedDataSettings
 
-MAX_ROWS, MAX_COLUMNS, MAX_LINE, MAX_BYTES = 100_000, 1000, 100_000, 200_000_000
-TOP_ROWS = 30
 BINARY = {".parquet": "Parquet", ".pq": "Parquet", ".xlsx": "xlsx", ".xlsm": "xlsx"}
 
 
 class Row(NamedTuple):
     number: int
+    """From 1: the line of a text file, the row of a sheet, or the place of a record."""
     cells: list[str]
 
 
 class Table(NamedTuple):
     rows: list[Row]
     names: list[str] | None = None
+    """Column names, where the format keeps them apart from the rows."""
     encoding: str | None = None
 
 
@@ -35,24 +37,16 @@ def read_table(path: Path, settings: RatedDataSettings) -> Table:
             return _parquet(path)
         if kind == "xlsx":
             return _workbook(path, settings.sheet)
-        check_size(map(len, text.blocks(path)))
-        encoding = settings.encoding or text.encoding_of(path)
+        limits.check_text(path)
+        encoding = text.encoding_of(path, settings.encoding)
         if kind in (".json", ".jsonl", ".ndjson"):
-            return _json(text.Lines(path, encoding, MAX_BYTES))
-        records = text.csv_records(text.Lines(path, encoding, MAX_LINE), settings.quoted)
-        return Table(_rows(records), None, encoding)
+            return _json(text.Lines(path, encoding, limits.MAX_BYTES))
+        lines = text.Lines(path, encoding, limits.MAX_LINE)
+        return Table(_rows(text.csv_records(lines, settings.quoted)), None, encoding)
     except UserError:
         raise
     except (ArrowException, BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
         raise UserError(f"It is not a whole {kind} table; save it again. {error}") from None
-
-
-def check_size(parts: Iterable[int]) -> None:
-    require(all(size <= MAX_BYTES for size in accumulate(parts)), "It holds over 200 MB; trim it.")
-
-
-def check_rows(count: int) -> None:
-    require(count <= MAX_ROWS, "It has over 100,000 rows, the limit; use a sample.")
 
 
 def _rows(numbered: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:
@@ -68,7 +62,7 @@ def _rows(numbered: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:
 
 def _json(lines: text.Lines) -> Table:
     records = dict(islice(text.json_values(lines, or_whole=True), MAX_ROWS + 1))
-    if len(records) == 1 and isinstance(whole := records.popitem()[1], list | dict):
+    if len(records) == 1 and isinstance(whole := next(iter(records.values())), list | dict):
         if isinstance(whole, dict):  # {"data": [records]}, or columns
             held = [v for v in whole.values() if v and type(v) is list and type(v[0]) is dict]
             whole = held[0] if len(held) == 1 else pd.DataFrame(whole, dtype="O").to_dict("records")
@@ -82,9 +76,8 @@ def _json(lines: text.Lines) -> Table:
 
 
 def _parquet(path: Path) -> Table:
-    check_rows(parquet.read_metadata(path).num_rows)
     names = [field.name for field in parquet.read_schema(path) if not types.is_nested(field.type)]
-    check_size(batch.nbytes for batch in parquet.ParquetFile(path).iter_batches(8, columns=names))
+    limits.check_parquet(path, names)
     frame = parquet.read_table(path, columns=names).to_pandas(
         ignore_metadata=True, integer_object_nulls=True
     )
@@ -92,11 +85,10 @@ def _parquet(path: Path) -> Table:
 
 
 def _workbook(path: Path, wanted: str | int | None) -> Table:
-    with ZipFile(path) as archive:
-        check_size(entry.file_size for entry in archive.infolist())
+    limits.check_workbook(path)
     with pd.ExcelFile(path, "openpyxl") as book:
         tops = pd.read_excel(book, None, header=None, nrows=TOP_ROWS)
-        filled = [name for name, top in tops.items() if top.size]
+        require(filled := [name for name, top in tops.items() if top.size], "It holds no rows.")
         chosen = [name for name in filled if wanted is None or name == str(wanted)]
         require(len(chosen) == 1, f"Its sheets are {filled}; name one with --data.sheet.")
         frame = pd.read_excel(book, chosen[0], header=None, dtype=object, na_filter=False)

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ from belief_lab.datamodules.numbers import is_number
 from belief_lab.errors import UserError, require
 
 COMPRESSED = (".gz", ".bz2", ".zst")
-_BLOCK = 1_000_000
+Records = Iterator[tuple[int, list[str]]]
+_BLOCK, _TRIED = 1_000_000, 200_000
+_QUOTED_NAMES = re.compile(r'"[^"]*"(?:([ \t;,])"[^"]*")+')
+"""A header as R's write.table makes it. R puts a backslash before a quotation mark in a cell."""
 codecs.register_error("as_nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
 
 
@@ -31,8 +35,10 @@ def blocks(file: Path) -> Iterator[bytes]:
         yield from iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
 
 
-def encoding_of(file: Path) -> str:
-    """Judged by the first lines that are not ASCII, since the others tell nothing."""
+def encoding_of(file: Path, given: str | None = None) -> str:
+    """Unless given, it is judged by the first lines that are not ASCII; the others tell nothing."""
+    if given and given != "auto":
+        return given
     sample = next((block for block in islice(blocks(file), 200) if not block.isascii()), b"")
     if b"\0" not in sample:  # UTF-16 cannot be split at a byte
         sample = b"".join(line for line in sample.splitlines(True) if not line.isascii())
@@ -77,32 +83,41 @@ def json_values(lines: Iterable[str], or_whole: bool = False) -> Iterator[tuple[
         or_whole = False
 
 
-def csv_records(lines: Lines, quoted: bool | None) -> Iterator[tuple[int, list[str]]]:
+def csv_records(lines: Lines, quoted: bool | None, separators: str = "\t;|,") -> Records:
     """The separator gives most lines one width. csv.Sniffer is misled by titles and by prose."""
-    top = [line for line in islice(lines, 1000) if line.strip()][:200]
+    csv.field_size_limit(max(csv.field_size_limit(), lines.longest))
+    top = list(islice((line for line in islice(lines, 1000) if line.strip()), 200)) or [""]
+    by_r = _QUOTED_NAMES.fullmatch(top[0].strip())
 
     def agreement(separator: str) -> int:
         widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in top)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    separator = max("\t;|,", key=agreement)
+    def parses(text: Iterable[str]) -> bool:
+        try:
+            return all(_records(islice(text, _TRIED), separator, quoted))
+        except UserError:
+            return False
+
+    separator = " " if by_r and by_r[1] == " " else max(separators, key=agreement)
+    if by_r and quoted is not False and not parses(lines) and parses(map(_unescaped, lines)):
+        return _records(map(_unescaped, lines), separator, quoted)
     if separator == "\t" and quoted is None:  # such files are often written with no quoting
-        tabs = (line.count("\t") for line in islice(lines, 200_000) if line.strip())
-        if len(set(dropwhile(lambda count: not count, tabs))) == 1:
-            try:
-                all(_records(islice(lines, 200_000), separator, None))
-            except UserError:
-                quoted = False
+        tabs = (line.count("\t") for line in islice(lines, _TRIED) if line.strip())
+        if len(set(dropwhile(lambda count: not count, tabs))) == 1 and not parses(lines):
+            quoted = False
     return _records(lines, separator, quoted)
 
 
-def _records(
-    lines: Iterable[str], sep: str, quoted: bool | None
-) -> Iterator[tuple[int, list[str]]]:
+def _unescaped(line: str) -> str:
+    return line.replace('\\"', '""')
+
+
+def _records(lines: Iterable[str], sep: str, quoted: bool | None) -> Records:
     """A stray quotation mark must never swallow a row, as it does in pandas' reader."""
     quoting = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=sep, quoting=quoting, strict=True, skipinitialspace=True)
-    number, fix = 1, "If such marks are part of the text, set --data.quoted false; if not,"
+    number, fix = 1, "If such marks are text, set a table's --data.quoted false; if not,"
     try:
         for cells in reader:
             if reader.line_num > number and not quoted:

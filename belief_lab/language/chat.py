@@ -14,16 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from belief_lab.errors import UserError, require
+from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model, model_source
 from belief_lab.language.reader import Model
+from belief_lab.runs import console
 from belief_lab.runs.files import File, as_json, is_intact
 from belief_lab.runs.stages import Job
 from belief_lab.settings.steering import JudgeSettings
 
-COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unparsable")
+COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unanswered", "unparsable")
 TROUBLES = {429: "rate_limited", "timeout": "timeouts"}
 LOCAL_BATCH = 4
+HARMLESS = "Is a rose more like a tulip or a hammer? Answer with one word."
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,14 @@ class Reply:
     text: str
     troubles: dict[str, int]
     """What went wrong on the way to it."""
+    refusal: str | None = None
+    """Why there is no text."""
 
 
 def chat_source(settings: JudgeSettings) -> ModelSource:
     if settings.url:
-        return ModelSource(settings.url, f"{settings.model} at {settings.url.rstrip('/')}")
+        asked = f"{settings.url.rstrip('/')}, {settings.max_tokens}, {settings.temperature}"
+        return ModelSource(settings.url, f"{settings.model} at {asked}")
     return model_source(str(settings.model))
 
 
@@ -46,7 +51,7 @@ def quoted(text: str) -> str:
 
 
 class Chat:
-    """Greedy replies to single questions. Each is stored in `cache` as soon as it comes."""
+    """Replies to single questions. Each is stored in `cache` as soon as it comes."""
 
     def __init__(self, settings: JudgeSettings, source: ModelSource, cache: Path, job: Job) -> None:
         self.settings, self.source, self.cache, self.job = settings, source, cache, job
@@ -54,15 +59,24 @@ class Chat:
     def ask(self, questions: Sequence[str], tokens: int, counts: Counter[str]) -> list[str]:
         """The replies; `counts` gains their number, and the failed tries that came before them."""
         files = {question: self._file(question, tokens) for question in questions}
-        missing = [question for question, file in files.items() if not is_intact(file.path)]
+        replies = {q: file.read() for q, file in files.items() if is_intact(file.path)}
+        missing = [question for question in files if question not in replies]
         fetch = self._from_server if self.settings.url else self._from_model
         for question, reply in zip(missing, fetch(missing, tokens), strict=True):
-            files[question].write(reply)
-        stored = {question: file.read() for question, file in files.items()}
-        for reply in stored.values():
+            replies[question] = reply
+            if not reply.refusal:
+                files[question].write(reply)
+        if replies and all(reply.refusal for reply in replies.values()):
+            [control] = fetch([HARMLESS], tokens)  # is it the texts, or the settings?
+            require(
+                not control.refusal,
+                f"{self.settings.url} answers no question. Check judge.model, judge.max_tokens,"
+                f" judge.limit_name and judge.temperature. {control.refusal}",
+            )
+        for reply in replies.values():
             counts.update(reply.troubles)
         counts["replies"] += len(questions)
-        return [stored[question].text for question in questions]
+        return [replies[question].text for question in questions]
 
     def _file(self, question: str, tokens: int) -> File[Reply]:
         precision = None if self.settings.url else self.job.precision
@@ -119,25 +133,38 @@ class Chat:
             yield from pool.map(lambda q: self._request(client, q, tokens, key), questions)
 
     def _request(self, client: Any, question: str, tokens: int, key: str) -> Reply:
-        from openai import APIError
+        from openai import APIError, omit
+
+        settings, troubles = self.settings, Counter[str]()
+
+        def note(retry: Any) -> None:
+            troubles[TROUBLES.get(retry.status_code or retry.reason, "server_errors")] += 1
+            if troubles.total() == 5:
+                console.say(f"{settings.url} has failed 5 times; still trying.")
 
         def hidden(text: str) -> str:
             return (text.replace(key, "[key]") if key else text).encode(errors="replace").decode()
 
-        retries: list[Any] = []
         try:
-            answer = client.with_options(on_retry=retries.append).chat.completions.create(
-                model=self.settings.model,
-                messages=[{"role": "user", "content": question}],
-                max_tokens=tokens,
-                temperature=0,
+            [choice, *_] = (
+                client.with_options(on_retry=note)
+                .chat.completions.create(
+                    model=settings.model,
+                    messages=[{"role": "user", "content": question}],
+                    temperature=omit if settings.temperature is None else settings.temperature,
+                    **{settings.limit_name: settings.max_tokens or tokens},
+                )
+                .choices
             )
-            text = answer.choices[0].message.content or ""
-        except (APIError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UserError(
-                f"{self.settings.url} gave no chat reply in {len(retries) + 1} tries. Check"
-                f" judge.url, judge.model and the key in {self.settings.key_variable}. Earlier"
-                f" replies are kept. {' '.join(hidden(str(error)).split())[:200]}"
-            ) from None
-        kinds = (TROUBLES.get(r.status_code or r.reason, "server_errors") for r in retries)
-        return Reply(hidden(text), dict(Counter(kinds)))
+            if text := choice.message.content:
+                return Reply(hidden(text), dict(troubles))
+            said = f"Its reply was empty, and ended by {choice.finish_reason}."
+        except (APIError, ValueError, TypeError, AttributeError) as error:
+            said = " ".join(hidden(str(error)).split())[:200]
+            require(
+                getattr(error, "status_code", None) in (400, 413, 422),  # this text alone, perhaps
+                f"{settings.url} gave no chat reply in {troubles.total() + 1} tries. Check"
+                f" judge.url, judge.model and the key in {settings.key_variable}, or raise"
+                f" judge.timeout or judge.retries. Earlier replies are kept. {said}",
+            )
+        return Reply("", troubles | Counter(unanswered=1), said)

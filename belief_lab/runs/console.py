@@ -2,9 +2,11 @@
 
 import logging
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 from rich import progress
@@ -60,3 +62,16 @@ def quiet_lightning() -> None:
         ".*The `srun` command is available",
     ):
         warnings.filterwarnings("ignore", pattern)
+
+
+@cache
+def quiet_tensorboard() -> None:
+    """Its writing thread prints a traceback for an error that it also raises in the caller."""
+    report = threading.excepthook
+
+    def others(failure: threading.ExceptHookArgs) -> None:
+        writes = type(failure.thread).__module__.startswith("tensorboard.")
+        if not (writes and isinstance(failure.exc_value, OSError)):
+            report(failure)
+
+    threading.excepthook = others

@@ -9,7 +9,8 @@ import json
 import os
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from itertools import count
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from belief_lab.errors import UserError, require
+from belief_lab.runs import console
 from belief_lab.runs.stages import Job, Recipe, Stage
 from belief_lab.runs.store import read_json, write_json
 from belief_lab.settings.common import TrainerSettings
@@ -51,6 +53,11 @@ def hardware(trainer: TrainerSettings, seed: int = 0) -> Job:
         gpus = torch.cuda.device_count()
         has_bf16 = gpus > 0 and torch.cuda.is_bf16_supported(including_emulation=False)
         require(
+            started == 1 or not 0 < gpus < trainer.devices,
+            f"Each rank must see all {trainer.devices} GPUs of its node, and this one sees {gpus}."
+            f" With srun, use --gpus-per-node {trainer.devices}, not --gpus-per-task.",
+        )
+        require(
             gpus >= trainer.devices or (gpus == 0 and trainer.accelerator == "auto"),
             f"trainer.devices is {trainer.devices}, but {gpus} GPU(s) are visible."
             " Lower it, or set --trainer.accelerator cpu.",
@@ -58,6 +65,14 @@ def hardware(trainer: TrainerSettings, seed: int = 0) -> Job:
     halved = has_bf16 if trainer.precision == "auto" else trainer.precision == "bf16-mixed"
     precision: Literal["32-true", "bf16-mixed"] = "bf16-mixed" if halved else "32-true"
     return Job(seed, accelerator="cuda" if gpus else "cpu", precision=precision)
+
+
+def _describe(trainer: TrainerSettings) -> str:
+    job, processes = hardware(trainer), trainer.devices * trainer.num_nodes
+    if job.accelerator == "cuda":
+        return f"Running on {processes} GPU(s); models run in {job.precision}."
+    why = "" if trainer.accelerator == "cpu" else "No GPU is visible. "
+    return f"{why}Running on the CPU in {processes} process(es); models run in {job.precision}."
 
 
 def _address_file(folder: Path) -> Path:
@@ -72,12 +87,15 @@ class Launcher:
     def __init__(self, folder: Path) -> None:
         self.file, self.followers = _address_file(folder), range(1, outer_ranks()[1])
         self.numbers = count()
+        self.described: TrainerSettings | None = None
+        console.quiet_tensorboard()
 
     @cached_property
     def store(self) -> Any:
         from torch.distributed import TCPStore
 
-        local = not self.followers or os.getenv("LOCAL_WORLD_SIZE") == str(outer_ranks()[1])
+        here = os.getenv("LOCAL_WORLD_SIZE") or os.getenv("SLURM_STEP_TASKS_PER_NODE")
+        local = not self.followers or here == str(outer_ranks()[1])
         listener = socket.create_server(("127.0.0.1" if local else "", 0))
         address = "127.0.0.1" if local else socket.gethostname(), listener.getsockname()[1]
         return TCPStore(*address, is_master=True, master_listen_fd=listener.detach())
@@ -95,6 +113,9 @@ class Launcher:
     def run(
         self, recipe: Recipe, job: Job, out: Stage, given: dict[str, Any], trainer: TrainerSettings
     ) -> None:
+        if trainer != self.described:
+            console.say(_describe(trainer))
+            self.described = trainer
         world_size = trainer.devices * trainer.num_nodes
         if world_size == 1 or recipe.parallel == "no":
             recipe.build(job, out, **given)
@@ -120,6 +141,16 @@ class Launcher:
         if not self.store.check(taken):
             self.store.compare_set("failure", "", json.dumps([False, "A rank does not answer."]))
         return name
+
+
+@contextmanager
+def planning(folder: Path) -> Iterator[None]:
+    """Rank 0's work before it holds the folder. If that fails, the followers are told."""
+    try:
+        yield
+    except Exception:
+        with Launcher(folder):
+            raise
 
 
 def follow(folder: Path) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import lightning
+import torch
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
@@ -32,6 +33,7 @@ def fit(
     `trainer.global_step`, as `SteppedData` does, for a resumed fit to equal an unbroken one.
     """
     console.quiet_lightning()
+    console.quiet_tensorboard()
     together = shard is None and job.world_size > 1
     one_device = [job.local_rank] if job.accelerator == "cuda" else 1
     checkpoint = job.scratch and job.scratch / f"{shard or 'last'}.ckpt"
@@ -61,7 +63,7 @@ def fit(
     )
     resume = checkpoint if checkpoint and is_intact(checkpoint) else None
     try:
-        with bar:
+        with bar, torch.enable_grad():  # Lightning turns it on, and would leave it so
             trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
     except SystemExit:  # Lightning turns Ctrl-C into an exit
         raise KeyboardInterrupt from None

@@ -12,6 +12,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, get_type_hints
 
+import torch
+from threadpoolctl import threadpool_limits
 from torch.distributed import DistError, TCPStore
 from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
@@ -68,9 +70,23 @@ def _fail(store: TCPStore, rank: int, cause: object) -> None:
     store.compare_set("failure", "", json.dumps([by_user, message]))
 
 
+def _threads(devices: int) -> int:
+    """As many as the user says, or an equal share of the cores that the job may use."""
+    if (given := os.getenv("OMP_NUM_THREADS", "")).isdecimal():
+        return int(given)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if int(os.getenv("SLURM_STEP_NUM_TASKS", 1)) > 1:  # srun gives each task cores of its own
+        return min(cores, int(os.getenv("SLURM_CPUS_PER_TASK", 1)))
+    return max(1, cores // devices)
+
+
 def _work(task: dict[str, Any], rank: int) -> None:
     nodes, devices = task["shape"]
     node, local = divmod(rank, devices)
+    threads = _threads(devices)
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    threadpool_limits(threads)
+    torch.set_num_threads(threads)
     for name in [name for name in os.environ if name.startswith(LAUNCHERS)]:
         del os.environ[name]
     os.environ["BELIEF_LAB_RANK"] = str(rank)

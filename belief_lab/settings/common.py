@@ -1,5 +1,6 @@
 """Settings that every study shares."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field
@@ -40,6 +41,13 @@ def explained() -> Iterator[None]:
             raise cause from None
         fixes = [fix.format(bound[key]) for key, fix in FIXES.items() if key in bound]
         raise UserError(f"{name} is {first['input']!r:.80}; {[*fixes, first['msg']][0]}.") from None
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), "utf-8" if name in (None, "auto") else name)
+    except LookupError:
+        raise UserError(f"data.encoding is {name!r}; name one like utf-8, cp1251 or gbk.") from None
 
 
 @section

@@ -1,11 +1,9 @@
 """Settings for a corpus."""
 
-import io
-
 from pydantic import Field
 
-from belief_lab.errors import UserError, require
-from belief_lab.settings.common import section
+from belief_lab.errors import require
+from belief_lab.settings.common import check_encoding, section
 
 MAX_TOKENS = 1_000_000_000
 
@@ -15,7 +13,7 @@ class DataSettings:
     """The corpus."""
 
     path: str | None = None
-    """A text, JSONL or Parquet file or a folder of them; for `arrays`, an .npz file."""
+    """A text, JSONL, CSV or Parquet file or a folder of them; for `arrays`, an .npz file."""
     dataset: str | None = None
     """A Hugging Face data set, streamed if `path` is unset."""
     subset: str | None = None
@@ -26,8 +24,8 @@ class DataSettings:
     """The data set's branch, tag or commit; its latest if unset."""
     text_field: str = "text"
     """The field of a record that holds its text."""
-    encoding: str = "utf-8-sig"
-    """Of text and JSONL files; the default is UTF-8, with or without a byte-order mark."""
+    encoding: str = "auto"
+    """Of the files, such as cp1251 or gbk; `auto` detects each file's."""
     tokens: int = Field(default=200_000, ge=100, le=MAX_TOKENS)
     """How many tokens to read, or to sample."""
     context: int = Field(default=128, ge=2)
@@ -40,9 +38,4 @@ class DataSettings:
     def __post_init__(self) -> None:
         require(self.shard_tokens >= self.context, "Raise data.shard_tokens to data.context.")
         require(self.path != "", "data.path is empty; name a file or a folder.")
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
-            raise UserError(
-                f"data.encoding is {self.encoding!r}; name one like utf-8, utf-16 or cp1252."
-            ) from None
+        check_encoding(self.encoding)

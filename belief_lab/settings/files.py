@@ -60,9 +60,31 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
                 not isinstance(event, yaml.AliasEvent),
                 f"{source} uses a YAML alias; write the value out, or use `base`.",
             )
-        return yaml.safe_load(text)
+        loader = yaml.SafeLoader(text)
+        root = loader.get_single_node()
+        return root and loader.construct_document(_as_meant(root, source))
     except yaml.YAMLError as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _as_meant(node: yaml.Node, source: str, word: bool = False, sweep: bool = False) -> yaml.Node:
+    """YAML keeps the last of two equal keys, and reads the words `no` and `yes` as booleans.
+
+    No setting but a sweep lists booleans, and none has them as keys, so there they stay words.
+    """
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            name, line = str(_as_meant(key, source, True).value), key.start_mark.line + 1
+            require(name not in seen, f"{source}, line {line}, repeats `{name}`; join the two.")
+            seen.add(name)
+            _as_meant(value, source, sweep=sweep or name == "sweep")
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _as_meant(item, source, not sweep)
+    elif word and node.tag.endswith(":bool"):
+        node.tag = "tag:yaml.org,2002:str"
+    return node
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

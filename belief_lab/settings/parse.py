@@ -2,15 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
-from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_origin, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, set_parsing_settings
 from pydantic import TypeAdapter
 
-from belief_lab.errors import UserError
+from belief_lab.errors import UserError, require
 from belief_lab.settings.common import Config, explained
 from belief_lab.settings.files import parse_yaml, suggest
 
@@ -26,10 +26,17 @@ def settings_parser(kind: type[Config]) -> ArgumentParser:
 
 def as_arguments(overrides: Mapping[str, Any]) -> list[str]:
     """Dotted settings, as the command line would give them."""
-    return [
-        f"--{name}={value if isinstance(value, str | Path) else json.dumps(value, default=str)}"
-        for name, value in overrides.items()
-    ]
+    plain = json.loads(json.dumps(dict(overrides), default=_plain))
+    return [f"--{n}={v if isinstance(v, str) else json.dumps(v)}" for n, v in plain.items()]
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's, pandas' and torch's values have `tolist`."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, range) else str(value)
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
@@ -45,43 +52,71 @@ def as_yaml(config: Config) -> str:
 
 
 def build_config(kind: type[C], settings: dict[str, Any], arguments: Sequence[str]) -> C:
-    known = _names(kind)
-    _check_names(settings, known)
-    for argument in arguments:
-        option, _, value = argument.partition("=")
-        if option.startswith("--"):
-            _check_name(option[2:].rstrip("+"), known, "--")
-        if (text := value or argument).lstrip()[:1] in ("[", "{") and len(text) > 40:
-            parse_yaml(text, "An option's value")
+    known = _hints(kind)
+    options = _options(arguments, known)
+    settings = _checked(settings, known, replaced=set(dict(options)))
     try:
         parser = settings_parser(kind)
-        parsed = parser.parse_args(list(arguments), namespace=parser.parse_object(settings))
+        given = [f"--{name}={value}" for name, value in options]
+        parsed = parser.parse_args(given, namespace=parser.parse_object(settings))
     except ArgumentError as error:
         raise UserError(_shorten(str(error))) from None
     with explained():
         return TypeAdapter(kind).validate_python(parsed.as_dict())
 
 
-def _names(kind: type, prefix: str = "") -> dict[str, bool]:
-    """Every dotted name, and whether it is a section."""
-    names = {}
-    hints = get_type_hints(kind)
+def _hints(kind: type, prefix: str = "") -> dict[str, Any]:
+    """The type of every dotted name."""
+    found, hints = {}, get_type_hints(kind)
     for field in fields(kind):
-        names[prefix + field.name] = is_dataclass(hints[field.name])
-        if names[prefix + field.name]:
-            names |= _names(hints[field.name], f"{prefix}{field.name}.")
-    return names
+        found[prefix + field.name] = hint = hints[field.name]
+        if is_dataclass(hint):
+            found |= _hints(hints[field.name], f"{prefix}{field.name}.")
+    return found
 
 
-def _check_names(settings: dict[str, Any], known: dict[str, bool], prefix: str = "") -> None:
+def _options(arguments: Sequence[str], known: dict[str, Any]) -> list[tuple[str, str]]:
+    """Names and values. Of two lists for one name only the later is kept, or they would merge."""
+    options: list[tuple[str, str]] = []
+    for argument in (words := iter(arguments)):
+        require(argument.startswith("--"), f"{argument!r:.80} follows no option like --seed.")
+        name, joined, value = argument[2:].partition("=")
+        _check_name(name.rstrip("+"), known, "--")
+        value = value if joined else next(words, "--")
+        require(joined or not value.startswith("--"), f"--{name} needs a value.")
+        if value.lstrip()[:1] in ("[", "{") and len(value) > 40:
+            parse_yaml(value, "An option's value")
+        if get_origin(known.get(name)) is list:
+            options = [option for option in options if option[0].rstrip("+") != name]
+        options.append((name, _whole(value, known.get(name))))
+    return options
+
+
+def _checked(
+    settings: dict[str, Any], known: dict[str, Any], replaced: set[str], prefix: str = ""
+) -> dict[str, Any]:
+    """Less the lists that options replace: the parser would merge the two, item by item."""
+    kept = {}
     for name, value in settings.items():
-        _check_name(f"{prefix}{name}", known, "")
-        if known.get(f"{prefix}{name}") and isinstance(value, dict):
-            _check_names(value, known, f"{prefix}{name}.")
+        _check_name(dotted := f"{prefix}{name}", known, "")
+        if is_dataclass(known.get(dotted)) and isinstance(value, dict):
+            kept[name] = _checked(value, known, replaced, f"{dotted}.")
+        elif not (dotted in replaced and isinstance(value, list)):
+            kept[name] = _whole(value, known.get(dotted))
+    return kept
 
 
-def _check_name(name: str, known: dict[str, bool], dashes: str) -> None:
-    if name in known or any(name.startswith(f"{k}.") for k in known if not known[k]):
+def _whole(value: Any, hint: Any) -> Any:
+    """A count may be written 1e6."""
+    if hint in (int, int | None) and isinstance(value, str | float):
+        with suppress(ValueError):
+            if not str(value).isdecimal() and float(value).is_integer():
+                return int(float(value))
+    return value
+
+
+def _check_name(name: str, known: dict[str, Any], dashes: str) -> None:
+    if name in known or any(name.startswith(f"{k}.") for k in known if not is_dataclass(known[k])):
         return
     same_field = [k for k in known if k.rpartition(".")[2] == name]
     flags = ["config", "dry_run", "print_config", "help"] if dashes else []

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from belief_lab.settings.common import section
+from belief_lab.settings.common import check_encoding, section
 
 
 @section
@@ -33,6 +33,9 @@ class RatedDataSettings:
     """The decimal mark, for scores like 1,234 that can be read both ways."""
     encoding: str | None = None
     """Of a text table, such as cp1251 or gbk; detected if unset."""
+
+    def __post_init__(self) -> None:
+        check_encoding(self.encoding)
 
 
 @section

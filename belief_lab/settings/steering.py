@@ -1,5 +1,7 @@
 """Settings for steering a language model, judging what it writes, and labelling vertices."""
 
+import os
+import re
 from dataclasses import field
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -68,12 +70,18 @@ class JudgeSettings:
     """The chat model: a hub name or a folder, or with `url` the name its server knows."""
     url: str | None = None
     """The base address of an OpenAI-compatible server, which usually ends in /v1."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    """The most that the server may write; a model that reasons first needs hundreds or more."""
+    limit_name: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """What the server calls that limit."""
+    temperature: float | None = Field(default=0.0, ge=0, le=2)
+    """For the server; null leaves it out, as some models demand."""
     key_variable: str = field(default="BELIEF_LAB_API_KEY", metadata=UNKEYED)
     """The environment variable that holds the server's key, if it needs one."""
     timeout: Annotated[float, Field(ge=0.01)] = field(default=60.0, metadata=UNKEYED)
     """Seconds to wait for a reply."""
-    retries: Annotated[int, Field(ge=0)] = field(default=4, metadata=UNKEYED)
-    """Further tries after a timeout, a 429 or a server error."""
+    retries: Annotated[int, Field(ge=0)] = field(default=14, metadata=UNKEYED)
+    """Further tries after a timeout, a 429 or a server error; 14 take over a minute."""
     concurrency: Annotated[int, Field(ge=1)] = field(default=4, metadata=UNKEYED)
     """Requests in flight at once."""
 
@@ -82,8 +90,14 @@ class JudgeSettings:
             self.model or (self.kind != "chat" and not self.url),
             "judge.kind chat and judge.url need a chat model; name it with judge.model.",
         )
+        like_a_key = re.search(r"[^\W_]{20}", self.key_variable)
         require(
-            self.key_variable.isidentifier(),
+            self.url or (self.max_tokens, self.temperature) == (None, 0),
+            "judge.max_tokens and judge.temperature are for a server; set judge.url too.",
+        )
+        require(
+            self.key_variable.isidentifier()
+            and (self.key_variable in os.environ or not like_a_key),
             "judge.key_variable must be the name of an environment variable, not the key itself.",
         )
         if self.url is not None:
