@@ -78,10 +78,10 @@ def _json(lines: text.Lines) -> Table:
 def _parquet(path: Path) -> Table:
     names = [field.name for field in parquet.read_schema(path) if not types.is_nested(field.type)]
     limits.check_parquet(path, names)
-    frame = parquet.read_table(path, columns=names).to_pandas(
-        ignore_metadata=True, integer_object_nulls=True
-    )
-    return Table(_rows(enumerate(frame.astype("string").fillna("").to_numpy(), 1)), names)
+    table = parquet.read_table(path, columns=names)
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("float32"), "string"))  # its own digits
+    return Table(_rows(enumerate(frame.astype(object).fillna("").to_numpy(), 1)), names)
 
 
 def _workbook(path: Path, wanted: str | int | None) -> Table:

@@ -20,6 +20,7 @@ from belief_lab.errors import UserError, require
 
 COMPRESSED = (".gz", ".bz2", ".zst")
 Records = Iterator[tuple[int, list[str]]]
+_IN_USE = chardet.EncodingEra.MODERN_WEB
 _BLOCK, _TRIED = 1_000_000, 200_000
 _QUOTED_NAMES = re.compile(r'"[^"]*"(?:([ \t;,])"[^"]*")+')
 """A header as R's write.table makes it. R puts a backslash before a quotation mark in a cell."""
@@ -42,12 +43,20 @@ def encoding_of(file: Path, given: str | None = None) -> str:
     sample = next((block for block in islice(blocks(file), 200) if not block.isascii()), b"")
     if b"\0" not in sample:  # UTF-16 cannot be split at a byte
         sample = b"".join(line for line in sample.splitlines(True) if not line.isascii())
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
-    # UTF-8 with a stray byte is taken for a code page, which would garble every accent.
+    # chardet takes UTF-8 with one stray byte for a code page, which would garble every accent.
     as_utf8 = sample.decode(errors="as_nul")
-    is_utf8 = as_utf8.count("\0") <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-    return "utf-8" if is_utf8 else found["encoding"] or "utf-8"
+    if as_utf8.count("\0") <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
+        return "utf-8"
+    best, *others = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        encoding_era=_IN_USE,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    # A few accents fit many code pages about as well, and then cp1252 is by far the likeliest.
+    bars = [max(0.1, 2 * other["confidence"]) for other in others if other["encoding"] == "cp1252"]
+    return "cp1252" if best["confidence"] < max(bars, default=0) else best["encoding"] or "utf-8"
 
 
 @dataclass(frozen=True)
