@@ -13,6 +13,9 @@ from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringS
 from belief_lab.steps.corpus import corpus_tokens
 from belief_lab.steps.dictionary import pretrained_sae
 
+MODEL_SETTINGS = ("model", "writer")
+"""Each holds a model's name, or a section with its `name`."""
+
 
 def prepare(run: Run) -> None:
     """Models go to the hub's cache. A data set's tokens and an SAE become stages of the run."""
@@ -41,14 +44,13 @@ def model_names(config: object) -> list[str]:
         for kind in (SteeringSettings, LabelSettings)
     )
     for section in sections:
-        if isinstance(section, ModelSettings):
-            names.append(section.name)
-        elif isinstance(section, JudgeSettings):
+        if isinstance(section, JudgeSettings):
             asked = labels or (steers and section.kind == "chat")
             names += [section.encoder] * (steers and section.kind == "embedding")
             names += [section.model] * (asked and not section.url)
-        elif isinstance(name := getattr(section, "model", None), str):
-            names.append(name)
+        else:
+            for named in (getattr(section, setting, None) for setting in MODEL_SETTINGS):
+                names.append(named if isinstance(named, str) else getattr(named, "name", None))
     return list(dict.fromkeys(filter(None, names)))
 
 
