@@ -3,8 +3,8 @@
 import numpy as np
 
 from belief_lab.probing.holdouts import Holdout, Labels, make_holdouts
+from belief_lab.probing.scaling import unit_rows
 from belief_lab.probing.tiers import quantile_tiers
-from belief_lab.probing.vectors import unit_rows
 
 
 def planted(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 import zipfile
 from collections import Counter
@@ -17,7 +18,7 @@ from belief_lab.datamodules.numbers import as_number, is_number, read_scores
 from belief_lab.datamodules.tables import Row, check_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
-from belief_lab.probing.tiers import quantile_tiers
+from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
 from belief_lab.probing.vectors import rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
 
@@ -30,7 +31,9 @@ BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of
 RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
 MAX_CHARACTERS = 20_000
 MAX_ARRAY_BYTES = 4_000_000_000
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "."}
+NUMBERED = re.compile(r"(\D*?)((?:(?<![^\W_])[-−+])?\d+(?:\.\d+)?)(\D*)")
+"""A dash after a letter, as in `level-2`, is a hyphen; elsewhere it is a minus."""
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -55,10 +58,12 @@ class Rated:
         tiers = ", ".join(f"{name} ({n:,})" for name, n in zip(self.tiers, sizes, strict=True))
         content = [self.texts, score.tolist(), self.labels.tier.tolist()]
         checksum = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
+        least, most, mean = score.min(), score.max(), score.mean()
+        digits = digits_to_tell_apart(np.array([least, most, mean]))
         return [
             f"Read {len(score):,} rows; {self.repeated:,} repeated, {len(self.skipped):,} skipped.",
             *self.notes,
-            f"Scores run from {score.min():g} to {score.max():g}, mean {score.mean():.4g}.",
+            f"Scores run from {least:.{digits + 2}g} to {most:.{digits + 2}g}, mean {mean:.{digits}g}.",
             f"Tiers, low to high: {tiers}.",
             *([f"First row: {self.texts[0][:70]!r}; checksum {checksum}."] if self.texts else []),
         ]
@@ -92,6 +97,7 @@ def _read_vectors(path: Path, bins: int) -> Rated:
         raise UserError("It is not a whole npz of plain arrays; save it with np.savez.") from None
     check_rows(len(np.atleast_1d(vectors)))
     rated = rate_vectors(vectors, score, tier, groups, bins)
+    assert isinstance(rated.vectors, np.ndarray)
     notes = [f"Vectors have {rated.vectors.shape[1]:,} columns."]
     notes += [BINNED_NOTE] * (tier is None) + [RANKED_NOTE] * (score is None)
     notes += [_groups_note(rated.labels)] * (groups is not None)
@@ -104,7 +110,7 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}."]
     if layout.above:
         notes.append(f"Passed over as titles: {_listed(layout.above)}.")
-    rows, lacking = _complete(layout)
+    rows, lacking = _complete(layout, settings.tier_order)
     notes += [f"Skipped for having no {role}: {_listed(n)}." for role, n in lacking.items()]
     numbers = [row.number for row in rows]
     cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
@@ -139,14 +145,23 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     return Rated(texts, None, labels, tiers, numbers, repeated, skipped, notes, bundled)
 
 
-def _complete(layout: Layout) -> tuple[list[Row], dict[str, list[int]]]:
-    """The rows that have every cell, and the numbers of the others by what they lack."""
+def _complete(
+    layout: Layout, tier_order: str | Sequence | None
+) -> tuple[list[Row], dict[str, list[int]]]:
+    """The rows that have every cell, and the numbers of the others by what they lack.
+
+    `none` is a usual lowest tier, and so is `-` beside `+`. Any marker is a tier if it is listed.
+    """
+    tiers = {"none", *(_fold(str(name)) for name in _as_list(tier_order or []))}
+    if "tier" in layout.columns and "+" in {r.cells[layout.columns["tier"]] for r in layout.rows}:
+        tiers.add("-")
+    markers = {"score": MISSING, "tier": MISSING - tiers}
     rows: list[Row] = []
     lacking: dict[str, list[int]] = {}
     for row in layout.rows:
         for role, position in layout.columns.items():
             cell = row.cells[position]
-            if not cell or (role == "score" and cell.casefold() in MISSING):
+            if not cell or cell.casefold() in markers.get(role, ()):
                 lacking.setdefault(role, []).append(row.number)
                 break
         else:
@@ -196,6 +211,8 @@ def _order_tiers(
         order, how = list(wanted), "as given"
     elif all(isinstance(key, float) for key in names):
         order, how = sorted(names), "by their numbers"
+    elif score is None and (numbered := _by_number_within(list(names))):
+        order, how = numbered, "by the numbers in their names"
     else:
         listed = ", ".join(names.values())
         unknown = f"The order of the tiers ({listed}) is not known"
@@ -209,6 +226,17 @@ def _order_tiers(
         order, how = [seen[n] for n in np.argsort(means)], "by their mean score"
     tier = np.array([order.index(key) for key in keys])
     return tier, [names[key] for key in order], f"Tiers are ordered {how}."
+
+
+def _by_number_within(keys: list[str | float]) -> list[str | float] | None:
+    """Names that differ in one number alone, like `__label__1` or `2 stars`, in its order."""
+    found = [NUMBERED.fullmatch(str(key)) for key in keys]
+    parts = [(match[1], as_number(match[2]), match[3]) for match in found if match]
+    frames = {(before, after.removesuffix("s")) for before, _, after in parts}
+    numbers = [number for _, number, _ in parts]
+    if len(frames) != 1 or len(set(numbers)) != len(keys):
+        return None
+    return [keys[n] for n in np.argsort(numbers)]
 
 
 def _as_list(order: str | Sequence) -> Sequence:

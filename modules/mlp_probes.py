@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import lightning
@@ -20,6 +21,8 @@ SCORE_SPREAD = 3.0
 """Scores are rescaled to this standard deviation, about that of the paper's −5 to 5."""
 MIN_GAIN = 1e-3
 """A smaller fall of the stopping loss does not renew a network's patience."""
+MIN_PATIENCE_STEPS = 15
+"""An epoch of a small file is one step, and a few of those say nothing about progress."""
 
 
 class MlpProbeBank(lightning.LightningModule):
@@ -47,7 +50,8 @@ class MlpProbeBank(lightning.LightningModule):
         super().__init__()
         self.save_hyperparameters(ignore=["tasks"])
         self.tasks, self.n_tiers, self.learning_rate = tasks, n_tiers, learning_rate
-        self.patience, self.steps_per_epoch = patience, steps_per_epoch
+        self.patience = max(patience, ceil(MIN_PATIENCE_STEPS / steps_per_epoch))
+        self.steps_per_epoch = steps_per_epoch
         self.sizes = [*hidden, n_tiers or 1]
         self.networks = nn.ModuleList(_Network(task, self.sizes) for task in tasks)
         fitted = [task.targets[task.fit] for task in tasks]
@@ -119,6 +123,18 @@ class MlpProbeBank(lightning.LightningModule):
             predictions.append(outputs.argmax(1) if self.n_tiers else outputs[:, 0] * sd + mean)
         return predictions
 
+    def failed(self) -> list[bool]:
+        """Whether each network's best weights do no better on its stopping rows than a constant."""
+        failures = []
+        for task, targets, best in zip(self.tasks, self.targets, self.best_loss, strict=True):
+            fit, stop = targets[task.fit], targets[task.stop]
+            if self.n_tiers:
+                constant = -_log_prior(fit.long().cpu().numpy(), self.n_tiers)[stop.long().tolist()]
+            else:
+                constant = (stop - fit.mean()).square().cpu().numpy()
+            failures.append(not best.item() < constant.mean())
+        return failures
+
     def _active(self) -> list[int]:
         return (self.stale < self.patience).nonzero()[:, 0].tolist()
 
@@ -146,10 +162,14 @@ class MlpProbeBank(lightning.LightningModule):
 class _Network(nn.Module):
     """One probe's weights, and its first layer, which sees the rows after any erasure.
 
+    Dense rows are centred and brought to length 1 on average. A language model's vectors differ
+    by a small part of their length, and a network would stop before it had found that part.
+
     Erasing would make sparse rows dense, so for those it is applied after the product:
     (x − loading · write) W = xW − loading · (write W), where loading = (x − mean)·read.
     """
 
+    centre: Tensor
     write: Tensor
     loadings: Tensor
 
@@ -157,6 +177,11 @@ class _Network(nn.Module):
         super().__init__()
         self.x, self.erases = task.x.astype(np.float32, copy=False), task.erasure is not None
         rng, width = np.random.default_rng(task.seed), task.x.shape[1]
+        if isinstance(self.x, np.ndarray):
+            fitted = self.x[task.fit]
+            centre = fitted.mean(axis=0, dtype=float).astype(np.float32)
+            self.spread = float(np.sqrt(np.square(fitted - centre).sum(axis=1).mean())) or 1.0
+            self.register_buffer("centre", torch.from_numpy(centre), persistent=False)
         if task.erasure:
             along = task.x @ task.erasure.read
             loadings = along - along[task.fit].mean()
@@ -167,6 +192,8 @@ class _Network(nn.Module):
             return rng.uniform(-1, 1, (inputs + 1, outputs)) * np.sqrt(6 / (inputs + outputs))
 
         first, *others = (glorot(*pair) for pair in pairwise([width, *sizes]))  # bias last
+        if sizes[-1] > 1:  # a classifier starts from the tiers' shares
+            others[-1][-1] = _log_prior(task.targets[task.fit], sizes[-1])
         later = np.concatenate([first[-1], *(layer.ravel() for layer in others)])
         self.first = nn.Parameter(torch.tensor(first[:-1]).float())
         self.later = nn.Parameter(torch.tensor(later).float())
@@ -179,7 +206,7 @@ class _Network(nn.Module):
             dense = torch.from_numpy(x).to(self.first.device)
             if self.erases:
                 dense.addr_(self.loadings[rows], self.write, alpha=-1)
-            return dense @ self.first
+            return dense.sub_(self.centre).div_(self.spread) @ self.first
         indices, offsets, values = (
             torch.from_numpy(part).to(self.first.device) for part in (x.indices, x.indptr, x.data)
         )
@@ -189,6 +216,10 @@ class _Network(nn.Module):
         if self.erases:
             return product - torch.outer(self.loadings[rows], self.write @ self.first)
         return product
+
+
+def _log_prior(tier: np.ndarray, n_tiers: int) -> np.ndarray:
+    return np.log((np.bincount(tier, minlength=n_tiers) + 1) / (len(tier) + n_tiers))
 
 
 def _later_shapes(sizes: list[int]) -> list[tuple[int, int]]:

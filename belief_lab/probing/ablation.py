@@ -6,11 +6,14 @@ from functools import partial
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from belief_lab.probing.design import Design
+from belief_lab.probing.design import Design, is_large
 from belief_lab.probing.holdouts import Holdout, Labels, Matrix
 from belief_lab.probing.linear import fit_ridge
 from belief_lab.probing.metrics import r2
 from belief_lab.probing.permutation import shuffles
+
+PACKAGE_WIDTH = 1024
+"""Up to this width, LEACE is `concept_erasure`'s own."""
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,16 @@ class Erasure:
     write: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return x - np.outer(x @ self.read, self.write)
+        return x - np.outer(x @ self.read.astype(x.dtype), self.write.astype(x.dtype))
 
 
 def unit(weights: np.ndarray) -> np.ndarray:
     """Columns of length 1; a zero column stays zero, and so removes nothing."""
     return weights / np.linalg.norm(weights, axis=0).clip(np.finfo(weights.dtype).tiny)
+
+
+def _standard(score: np.ndarray) -> np.ndarray:
+    return (score - score.mean()) / (score.std() or 1)
 
 
 def variance_share(x: Matrix, directions: np.ndarray) -> np.ndarray:
@@ -48,6 +55,7 @@ def ablated_r2(
     Ridge on X(I − uuᵀ) is Ridge on X under the constraint u·w = 0, whose solution is
     w − A⁻¹u (u·w) / (u·A⁻¹u), where A = X_cᵀX_c + αI.
     """
+    score = _standard(score)
     train = score[holdout.train, None]
     weights = design.ridge(train, alpha)
     pulled = design.solve(directions, alpha)
@@ -63,8 +71,8 @@ def refit_r2(
     """Ridge's test R², refitted on erased vectors."""
     train = score[holdout.train]
     if isinstance(x, np.ndarray):
-        erased = erasure(x.astype(np.float64))
-        predicted = fit_ridge(erased[holdout.train], train, alpha).predict(erased[holdout.test])
+        erased = erasure(x if is_large(x) else x.astype(np.float64))
+        predicted = fit_ridge(erased[holdout.train], train, alpha)(erased[holdout.test])
         return float(r2(score[holdout.test], predicted))
     # Erased rows are dense, so for sparse ones the erasure acts on the weights.
     design, read, write = Design(x[holdout.train]), erasure.read, erasure.write
@@ -83,15 +91,15 @@ def refit_r2(
 
 def fit_ablation(x: Matrix, score: np.ndarray, alpha: float) -> Erasure:
     """The removal of the direction along which Ridge reads these rows' score."""
-    direction = unit(fit_ridge(x, score, alpha).coef_.astype(np.float64))
+    direction = unit(fit_ridge(x, score, alpha).weights)
     return Erasure(direction, direction)
 
 
 def fit_leace(x: Matrix, score: np.ndarray) -> Erasure:
     """The least change to these rows that leaves no linear trace of their score."""
-    standard = (score - score.mean()) / (score.std() or 1)
-    if not isinstance(x, np.ndarray):
-        return _sparse_leace(Design(x), standard)
+    standard = _standard(score)
+    if not isinstance(x, np.ndarray) or x.shape[1] > PACKAGE_WIDTH:
+        return _wide_leace(Design(x), standard)
     import torch
     from concept_erasure import LeaceEraser
 
@@ -104,19 +112,22 @@ def fit_leace(x: Matrix, score: np.ndarray) -> Erasure:
     return Erasure(eraser.proj_right[0].numpy(), eraser.proj_left[:, 0].numpy())
 
 
-def _sparse_leace(design: Design, score: np.ndarray) -> Erasure:
+def _wide_leace(design: Design, score: np.ndarray) -> Erasure:
     """What `concept_erasure` gives, without its (width, width) matrices.
 
     For one concept, LEACE writes along c = X_cᵀz and reads along Σ⁻¹c. The package shrinks the
     covariance Σ towards the identity (Bodnar, Gupta and Parolya), which makes Σ⁻¹c a Ridge fit.
     """
     (rows, width), mean = design.x.shape, design.mean
-    trace = design.energies.sum()
-    squared_norm = (
-        np.square((design.x.T @ design.x).data).sum()
-        - 2 * rows * ((design.x @ mean) ** 2).sum()
-        + (rows * mean @ mean) ** 2
-    )
+    trace = float(design.energies.sum())
+    if isinstance(design.x, np.ndarray):
+        squared_norm = np.square(design.product).sum(dtype=float)
+    else:
+        squared_norm = (
+            np.square((design.x.T @ design.x).data).sum()
+            - 2 * rows * ((design.x @ mean) ** 2).sum()
+            + (rows * mean @ mean) ** 2
+        )
     shrinkage = trace**2 / rows / (squared_norm - trace**2 / width)
     read = write = design.correlate(score)
     if 0 < shrinkage < 1:
@@ -142,18 +153,15 @@ def remove_directions(
     alpha: float,
     controls: int,
     rng: np.random.Generator,
-) -> tuple[Removal, Removal, Removal]:
+) -> tuple[Removal, ...]:
     """Remove the score's direction, random directions, and directions of permuted scores."""
 
-    def remove(directions: np.ndarray) -> Removal:
-        left = ablated_r2(design, x, holdout, labels.score, directions, alpha)
-        return Removal(float(left.mean()), float(variance_share(x, directions).mean()))
-
-    learned = Removal(
-        refit_r2(x, holdout, labels.score, Erasure(direction, direction), alpha),
-        float(variance_share(x, direction[:, None])[0]),
-    )
     train = labels.take(holdout.train)
     random = rng.standard_normal((x.shape[1], controls))
-    permuted = design.ridge(train.score[shuffles(train.block, controls, rng)], alpha)
-    return learned, remove(unit(random)), remove(unit(permuted))
+    permuted = design.ridge(_standard(train.score)[shuffles(train.block, controls, rng)], alpha)
+    others = unit(np.c_[random, permuted])
+    left = ablated_r2(design, x, holdout, labels.score, others, alpha).reshape(2, -1).mean(axis=1)
+    shares = variance_share(x, np.c_[direction, others])
+    share = shares[1:].reshape(2, -1).mean(axis=1, dtype=float)
+    learned = refit_r2(x, holdout, labels.score, Erasure(direction, direction), alpha)
+    return Removal(learned, float(shares[0])), *map(Removal, left, share)

@@ -9,13 +9,15 @@ iterations suffice, and each is two matrix products for all labellings together.
 import numpy as np
 from scipy import sparse
 
-from belief_lab.errors import UserError
+from belief_lab.errors import require
 from belief_lab.probing.design import MAX_ITERATIONS, Design
 from belief_lab.probing.holdouts import Matrix
 
 CHUNK_VALUES = 2**21
 LOSS_TOLERANCE = 1e-8
 """Stop when the loss per row is about this close to its minimum."""
+PATH_TOLERANCE, PATH_ITERATIONS = 1e-4, 100
+"""Rougher fits are enough to compare penalties."""
 
 
 def logistic_logits(
@@ -24,18 +26,43 @@ def logistic_logits(
     """Test logits (test rows, tiers, draws) of a fit to each column of `tiers` (rows, draws)."""
     x_train = design.x
     if not sparse.issparse(x_train):
-        x_train, x_test = (design.apply(x, design.gram.vectors) for x in (x_train, x_test))
+        x_train, x_test = design.principal, design.apply(x_test, design.gram.vectors)
     compact, x_test = Design(x_train, np.float32), x_test.astype(np.float32)
     at_once = max(1, CHUNK_VALUES // (max(x_train.shape) * n_tiers))
     logits = []
     for start in range(0, tiers.shape[1], at_once):
-        weights, bias = _fit(compact, tiers[:, start : start + at_once], n_tiers, c)
+        weights, bias, converged = _fit(compact, tiers[:, start : start + at_once], n_tiers, c)
+        require(converged, f"The logistic null did not converge with probes.c {c}; lower it.")
         logits.append(_logits(compact, x_test, weights) + bias)
     return np.concatenate(logits, axis=2)
 
 
-def _fit(design: Design, tiers: np.ndarray, n_tiers: int, c: float) -> tuple[np.ndarray, ...]:
-    """Weights (width, tiers, draws) and intercepts (tiers, draws)."""
+class LogisticPath:
+    """Fits of one labelling (rows,) at one C after another, each starting from the last."""
+
+    def __init__(self, x: Matrix, tier: np.ndarray, n_tiers: int) -> None:
+        self.design, self.tiers, self.n_tiers = Design(x, np.float32), tier[:, None], n_tiers
+        self.last: tuple[np.ndarray, np.ndarray] | None = None
+
+    def logits(self, x: Matrix, c: float) -> np.ndarray:
+        """Of other rows: (rows, tiers)."""
+        weights, bias, _ = _fit(
+            self.design, self.tiers, self.n_tiers, c, self.last, PATH_TOLERANCE, PATH_ITERATIONS
+        )
+        self.last = weights, bias
+        return (_logits(self.design, x, weights) + bias)[:, :, 0]
+
+
+def _fit(
+    design: Design,
+    tiers: np.ndarray,
+    n_tiers: int,
+    c: float,
+    begin: tuple[np.ndarray, np.ndarray] | None = None,
+    tolerance: float = LOSS_TOLERANCE,
+    iterations: int = MAX_ITERATIONS,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Weights (width, tiers, draws), intercepts (tiers, draws), and whether all converged."""
     target = (tiers[:, None, :] == np.arange(n_tiers)[:, None]).astype(np.float32)
     prior = target.mean(axis=0)
     present = prior > 0
@@ -47,20 +74,23 @@ def _fit(design: Design, tiers: np.ndarray, n_tiers: int, c: float) -> tuple[np.
     weights = np.zeros_like(scale)
     bias = np.where(present, np.log(prior.clip(1e-30)), np.float32(-1e4))
     logits = np.broadcast_to(bias, target.shape)
+    if begin:
+        weights, bias = begin
+        logits = _logits(design, design.x, weights) + bias
     p = _softmax(logits)
     move, bias_move = np.zeros_like(weights), np.zeros_like(bias)
     size = np.full(tiers.shape[1], np.inf, np.float32)
     last, bias_last = move, bias_move
-    for _ in range(MAX_ITERATIONS):
+    for _ in range(iterations):
         error = p - target
         slope = design.correlate(error.reshape(len(error), -1)).reshape(weights.shape)
         slope += penalty * weights
         bias_slope = error.sum(axis=0)
         descent, bias_descent = scale * slope, bias_scale * bias_slope
         size, earlier = _dot(slope, descent) + _dot(bias_slope, bias_descent), size
-        active = size > LOSS_TOLERANCE * len(tiers)
+        active = size > tolerance * len(tiers)
         if not active.any():
-            return weights, bias
+            return weights, bias, True
         overlap = _dot(slope, last) + _dot(bias_slope, bias_last)
         momentum = active * ((size - overlap) / earlier.clip(1e-30)).clip(0)  # Polak-Ribière
         move, bias_move = momentum * move - descent, momentum * bias_move - bias_descent
@@ -71,7 +101,7 @@ def _fit(design: Design, tiers: np.ndarray, n_tiers: int, c: float) -> tuple[np.
         step, logits, p = _line_search(logits, p, shift, start, penalty * _dot(move, move))
         weights += step * move
         bias += step * bias_move
-    raise UserError(f"The logistic null did not converge with probes.c {c}; lower it.")
+    return weights, bias, False
 
 
 def _line_search(

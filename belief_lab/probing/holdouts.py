@@ -92,6 +92,8 @@ def inner_holdouts(
     block: np.ndarray, rows: np.ndarray, count: int, parts: int, rng: np.random.Generator
 ) -> list[Holdout]:
     """Splits of `rows` alone, for choices that must not see a test row."""
+    if np.ptp(block[rows]) == 0:  # one block cannot be kept whole
+        block = np.arange(len(block))
     parts = min(parts, len(np.unique(block[rows])))
     inner = make_holdouts(block[rows], count, parts, rng)
     return [Holdout(rows[split.train], rows[split.test]) for split in inner]

@@ -6,16 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from belief_lab.probing.holdouts import Holdout, Labels, inner_holdouts
-from belief_lab.probing.linear import (
-    fit_logistic,
-    fit_ridge,
-    score_classification,
-    score_regression,
-)
-from belief_lab.probing.metrics import r2, spread
-
-INNER_PARTS = 4
+from belief_lab.probing.holdouts import Holdout, Labels
+from belief_lab.probing.linear import score_classification, score_regression
+from belief_lab.probing.metrics import spread
+from belief_lab.probing.penalties import Penalty
+from belief_lab.probing.scaling import centre_of, dense_features, unit_rows
+from belief_lab.probing.study import fit_split, tuned_splits
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,8 @@ class LayerScores:
     """The share of a row's nearest neighbours, outside its own block, that have its tier."""
     silhouette: float
     """Of the tiers, by cosine distance."""
+    alpha: float | None = None
+    """The median of Ridge's penalty over splits."""
 
 
 @dataclass(frozen=True)
@@ -53,26 +51,27 @@ def sweep_layers(
     labels: Labels,
     holdouts: Sequence[Holdout],
     *,
-    alpha: float,
-    c: float,
+    alpha: Penalty,
+    c: Penalty,
+    centre: bool = False,
     neighbours: int,
     rng: np.random.Generator,
 ) -> Sweep:
-    """Sweep (site, unit vectors of (rows, width)) pairs, holding one layer at a time."""
-    inner = [inner_holdouts(labels.block, h.train, INNER_PARTS, INNER_PARTS, rng) for h in holdouts]
+    """Sweep (site, vectors of (rows, width)) pairs, holding one layer at a time."""
+    seed = rng.integers(2**32)  # every layer gets the same inner folds
     related = labels.block[:, None] == labels.block
     same_tier = labels.tier[:, None] == labels.tier
 
-    def predict(x: np.ndarray, h: Holdout) -> np.ndarray:
-        return fit_ridge(x[h.train], labels.score[h.train], alpha).predict(x[h.test])
-
-    def classify(x: np.ndarray, h: Holdout) -> np.ndarray:
-        return fit_logistic(x[h.train], labels.tier[h.train], c).predict(x[h.test])
-
     curve, merit, r2s, f1s = [], [], [], []
-    for site, x in layers:
-        score = score_regression(labels, holdouts, [predict(x, h) for h in holdouts])
-        tier = score_classification(labels, holdouts, [classify(x, h) for h in holdouts])
+    for site, raw in layers:
+        fits, errors, inner = [], [], np.random.default_rng(seed)
+        for tuner, x, holdout in tuned_splits(dense_features(raw, centre), labels, holdouts, inner):
+            fits.append(fit_split(tuner, x, holdout, labels, alpha, c)[0])
+            known = labels.score[holdout.train, None]
+            errors.append(tuner.errors(known, np.array([fits[-1].alpha])).item())
+        score = score_regression(labels, holdouts, [fit.score for fit in fits])
+        tier = score_classification(labels, holdouts, [fit.tier for fit in fits])
+        x = unit_rows(raw, centre_of(raw) if centre else None)
         distance = (1 - x @ x.T).clip(0)
         np.fill_diagonal(distance, 0)
         curve.append(
@@ -84,13 +83,14 @@ def sweep_layers(
                 tier.f1_sd,
                 _coherence(distance, related, same_tier, neighbours),
                 float(silhouette_score(distance, labels.tier, metric="precomputed")),
+                float(np.median([fit.alpha for fit in fits])),
             )
         )
-        merit.append([np.mean([r2(labels.score[h.test], predict(x, h)) for h in i]) for i in inner])
+        merit.append(errors)
         r2s.append(score.r2_by_split)
         f1s.append(tier.f1_by_split)
 
-    best = np.argmax(merit, axis=0)
+    best = np.argmin(merit, axis=0)
     fit, f1 = (np.array(table)[best, np.arange(len(holdouts))] for table in (r2s, f1s))
     return Sweep(
         layers=curve,

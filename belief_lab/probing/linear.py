@@ -6,17 +6,39 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from belief_lab.probing.design import is_large
 from belief_lab.probing.holdouts import Holdout, Labels, Matrix
 from belief_lab.probing.metrics import confusions, r2, spread, weighted_f1
 from belief_lab.stats.arrays import Array
+from belief_lab.stats.ridge import Probe
+
+QUICK_ITERATIONS = 80
 
 
-def fit_ridge(x: Matrix, score: np.ndarray, alpha: float) -> Ridge:
-    return Ridge(alpha=alpha).fit(x, score)
+def fit_ridge(x: Matrix, score: np.ndarray, alpha: float) -> Probe:
+    """Weights of (width,). Scores are standardised first, since single precision may follow."""
+    mean, unit = score.mean(), score.std() or 1
+    standard = (score - mean) / unit
+    if is_large(x):  # iterating is quicker, unless the penalty is weak
+        ridge = Ridge(alpha, solver="lsqr", tol=1e-5, max_iter=QUICK_ITERATIONS).fit(x, standard)
+        if ridge.n_iter_[0] >= QUICK_ITERATIONS:
+            ridge = Ridge(alpha).fit(x, standard)
+    else:
+        ridge = Ridge(alpha).fit(x.astype(np.float64, copy=False), standard)
+    weights, bias = (unit * np.asarray(part, float) for part in (ridge.coef_, ridge.intercept_))
+    return Probe(weights, bias + mean, alpha)
 
 
 def fit_logistic(x: Matrix, tier: np.ndarray, c: float) -> LogisticRegression:
     return LogisticRegression(C=c, max_iter=2000).fit(x, tier)
+
+
+def tier_probe(logistic: LogisticRegression) -> Probe:
+    """One logit for each tier: weights of (width, tiers)."""
+    weights, bias = logistic.coef_, logistic.intercept_
+    if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
+        weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
+    return Probe(weights.T, bias, 1 / logistic.C)
 
 
 @dataclass(frozen=True)
@@ -43,6 +65,22 @@ class Classification:
     f1_by_split: Array
     confusion: Array
     """(true tier, predicted tier), summed over splits."""
+
+
+@dataclass(frozen=True)
+class RidgeScores(Regression):
+    """The penalties are None in results of a release that did not keep them."""
+
+    alpha: float | None = None
+    """The median over splits."""
+    alpha_by_split: Array | None = None
+
+
+@dataclass(frozen=True)
+class LogisticScores(Classification):
+    c: float | None = None
+    """The median over splits."""
+    c_by_split: Array | None = None
 
 
 def score_regression(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.probing.batched_logistic import logistic_logits
-from belief_lab.probing.design import Design
 from belief_lab.probing.holdouts import Holdout, Matrix
 from belief_lab.probing.metrics import confusions, r2, weighted_f1
+from belief_lab.probing.penalties import AUTO, Penalty, Tuner
 from belief_lab.stats.resampling import monte_carlo_p
 
 MIN_POOL = 5
@@ -49,20 +49,34 @@ def _pools(sizes: np.ndarray) -> list[np.ndarray]:
 
 
 def ridge_statistics(
-    design: Design, x: Matrix, holdout: Holdout, scores: np.ndarray, alpha: float
+    tuner: Tuner, x: Matrix, holdout: Holdout, scores: np.ndarray, alpha: Penalty
 ) -> np.ndarray:
-    """One split's Ridge R² for each column of `scores` (rows, draws)."""
-    train = scores[holdout.train]
-    predicted = design.apply(x[holdout.test], design.ridge(train, alpha)) + train.mean(axis=0)
-    return r2(scores[holdout.test], predicted)
+    """One split's Ridge R² for each column of `scores` (rows, draws).
+
+    Each column chooses its own penalty where that is quick. Elsewhere all get a label-free one.
+    """
+    scores = (scores - scores.mean()) / scores.std()
+    design, train, test = tuner.design, scores[holdout.train], x[holdout.test]
+    if alpha == AUTO and design.spectral:
+        alphas = tuner.alpha_of_each(train)
+    else:
+        alphas = np.full(scores.shape[1], tuner.label_free if alpha == AUTO else alpha)
+    predicted = np.empty(scores[holdout.test].shape)
+    for value in np.unique(alphas):
+        own = alphas == value
+        predicted[:, own] = design.apply(test, design.ridge(train[:, own], value))
+    return r2(scores[holdout.test], predicted + train.mean(axis=0))
 
 
 def logistic_statistics(
-    design: Design, x: Matrix, holdout: Holdout, tiers: np.ndarray, c: float
+    tuner: Tuner, x: Matrix, holdout: Holdout, tiers: np.ndarray, c: Penalty
 ) -> np.ndarray:
-    """One split's weighted F1 for each column of `tiers` (rows, draws)."""
-    n_tiers = int(tiers.max()) + 1
-    logits = logistic_logits(design, x[holdout.test], tiers[holdout.train], n_tiers, c)
+    """One split's weighted F1 for each column of `tiers` (rows, draws).
+
+    To choose C for every column would take twenty times as long, so `auto` is label-free here.
+    """
+    n_tiers, fixed = int(tiers.max()) + 1, 1 / tuner.label_free if c == AUTO else float(c)
+    logits = logistic_logits(tuner.design, x[holdout.test], tiers[holdout.train], n_tiers, fixed)
     return weighted_f1(confusions(tiers[holdout.test], logits.argmax(axis=1), n_tiers))
 
 

@@ -23,9 +23,17 @@ def quantile_tiers(score: np.ndarray, count: int) -> tuple[np.ndarray, list[str]
             cuts.append(values[gap])
             filled = below[gap]
     tier = np.searchsorted(cuts, score)
-    return tier, [_span(score[tier == number]) for number in range(len(cuts) + 1)]
+    ends = [(values.min(), values.max()) for values in (score[tier == n] for n in np.unique(tier))]
+    digits = digits_to_tell_apart(np.ravel(ends))
+    return tier, [_span(*pair, digits) for pair in ends]
 
 
-def _span(score: np.ndarray) -> str:
-    low, high = (f"{value:.4g}".replace("-", "−") for value in (score.min(), score.max()))
+def digits_to_tell_apart(values: np.ndarray) -> int:
+    """The fewest significant digits, from four, at which unequal values print differently."""
+    distinct = np.unique(values)
+    return next(n for n in range(4, 18) if len({f"{v:.{n}g}" for v in distinct}) == len(distinct))
+
+
+def _span(least: float, most: float, digits: int) -> str:
+    low, high = (f"{value:.{digits}g}".replace("-", "−") for value in (least, most))
     return low if low == high else f"{low} to {high}"

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import openpyxl
@@ -201,3 +202,36 @@ def test_the_human_rated_files_are_read_whole(shared_data):
     emobank = read(shared_data / "emobank.csv", score_column="V")
     assert (len(emobank.texts), emobank.skipped) == (10_062, [])
     assert "None" in emobank.texts
+
+
+def with_tiers(folder, tiers, **settings):
+    rows = [(f"sentence {n}", tier) for n, tier in enumerate(tiers * 12)]
+    save_csv(folder / "tiers.csv", rows, ("text", "tier"))
+    return read(folder / "tiers.csv", **settings)
+
+
+@pytest.mark.parametrize("marker", ["NA", "n/a", "#N/A", "NaN", "NULL", "<NA>", "-"])
+def test_a_missing_tier_skips_its_row_unless_it_is_listed_as_a_tier(tmp_path, marker):
+    rated = with_tiers(tmp_path, ["2", marker, "1"])
+    assert (rated.tiers, len(rated.skipped)) == (["1", "2"], 12)
+    listed = with_tiers(tmp_path, ["2", marker, "1"], tier_order=[marker, 1, 2])
+    assert (listed.tiers, listed.skipped) == ([marker, "1", "2"], [])
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        ["__label__1", "__label__2", "__label__10"],
+        ["1 star", "2 stars", "3 stars"],
+        ["level-1", "level-2", "level-3"],
+        ["__label__-2", "__label__-1", "__label__0"],
+    ],
+)
+def test_names_that_differ_in_one_number_are_ordered_by_it(tmp_path, tiers):
+    assert with_tiers(tmp_path, [tiers[1], tiers[2], tiers[0]]).tiers == tiers
+
+
+@pytest.mark.parametrize("tiers", [["a1", "b2", "c3"], ["none", "mild", "severe"], ["-", "+"]])
+def test_other_names_are_kept_and_need_an_order(tmp_path, tiers):
+    with pytest.raises(UserError, match=re.escape(f"({', '.join(tiers)}) is not known")):
+        with_tiers(tmp_path, tiers)

@@ -10,6 +10,7 @@ from belief_lab.modules.mlp_probes import MlpProbeBank
 from belief_lab.probing.ablation import fit_leace
 from belief_lab.probing.holdouts import Labels
 from belief_lab.probing.linear import score_regression
+from belief_lab.probing.scaling import unit_rows
 from belief_lab.runs.training import fit
 from belief_lab.studies.spectrum.mlps import train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
@@ -61,11 +62,29 @@ def test_a_resumed_bank_equals_an_unbroken_one(job, save_every):
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_network_sees_erased_rows(form):
     x, labels, _ = planted(120, 8)
-    erasure, rows = fit_leace(x, labels.score), [np.arange(120)]
-    erasing = bank_of([replace(task_of(form(x), labels), erasure=erasure)])
+    erasure, rows = fit_leace(x, labels.score), np.arange(120)
+    [network] = bank_of([replace(task_of(form(x), labels), erasure=erasure)]).networks
     mean = x[40:].mean(axis=0)
-    erased = bank_of([task_of(erasure(x - mean) + mean, labels)])
-    torch.testing.assert_close(erasing([0], rows), erased([0], rows))
+    seen = erasure(x - mean) / network.spread if form is np.array else erasure(x - mean) + mean
+    torch.testing.assert_close(network.first_layer(rows), torch.tensor(seen) @ network.first)
+
+
+def test_networks_train_on_a_small_file_of_nearly_equal_vectors_and_noise_is_flagged(job):
+    rng = np.random.default_rng(0)
+    tier, rows = rng.integers(4, size=200), np.arange(200)
+    x = unit_rows(3 * np.eye(32)[tier] + rng.normal(size=(200, 32)) + 300)
+
+    def train(targets, name):
+        tasks = [ProbeTask(x, targets, rows[80:], rows[40:80], rows[:40], n) for n in range(8)]
+        sizes = {"n_tiers": 4, "hidden": [128, 64], "steps_per_epoch": 1}
+        bank = MlpProbeBank(tasks, **sizes, learning_rate=0.0015, patience=5)
+        fit(job, bank, ProbeRows(tasks, 1), steps=200, shard=name)
+        return bank
+
+    bank = train(tier, "planted")
+    assert min(np.mean(made == tier[:40]) for made in bank.test_predictions()) > 0.75
+    assert not any(bank.failed())
+    assert all(train(np.where((rows >= 40) & (rows < 80), 3 - tier, tier), "wrong").failed())
 
 
 def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):

@@ -11,9 +11,10 @@ from belief_lab.probing.layers import sweep_layers
 from belief_lab.probing.locality import error_locality
 from belief_lab.probing.metrics import confusions, paired_gain, r2, weighted_f1
 from belief_lab.probing.permutation import shuffles
+from belief_lab.probing.scaling import unit_rows
 from belief_lab.probing.study import run_permutations
 from belief_lab.probing.tiers import quantile_tiers
-from belief_lab.probing.vectors import probe_vectors, unit_rows
+from belief_lab.probing.vectors import probe_vectors
 from benchmarks.permutation_tests import plain_loop
 from benchmarks.rated_vectors import planted
 

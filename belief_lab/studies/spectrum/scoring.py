@@ -15,7 +15,7 @@ from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.language.sites import Site
 from belief_lab.probing.holdouts import Matrix
 from belief_lab.probing.lexical import Lexicon
-from belief_lab.probing.vectors import unit_rows
+from belief_lab.probing.scaling import unit_rows
 from belief_lab.runs.folder import read_results
 from belief_lab.runs.launch import hardware
 from belief_lab.runs.store import read_arrays, read_json
