@@ -13,3 +13,7 @@ representations:
     model: Qwen/Qwen2.5-3B-Instruct
     site: blocks.23.hook_resid_post  # "layer 24": Hugging Face's hidden_states[24]
     layer_sweep: true
+    start_token: false
+probes:  # fixed, as published; these penalties suit sentence models and underrate a residual stream
+  alpha: 1.0
+  c: 1.0

@@ -6,20 +6,21 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
 
-from belief_lab.datamodules.columns import Layout, find_layout
+from belief_lab.datamodules.columns import NONE, Layout, find_layout
 from belief_lab.datamodules.numbers import as_number, is_number, read_scores
-from belief_lab.datamodules.tables import Row, check_rows, read_table
+from belief_lab.datamodules.tables import TOP_ROWS, Row, check_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
 from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
-from belief_lab.probing.vectors import rate_vectors
+from belief_lab.probing.vectors import fingerprint, rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
@@ -51,19 +52,44 @@ class Rated:
     skipped: list[int]
     notes: list[str]
     """How the file was read, in sentences."""
+    grouped: bool
     bundled: bool = False
 
+    def sample(self, count: int | None, bins: int, rng: np.random.Generator) -> "Rated":
+        """At most `count` rows, drawn at random and kept in the file's order."""
+        if count is None or count >= len(self.rows):
+            return self
+        kept = np.sort(rng.permutation(len(self.rows))[:count])
+        labels, tiers = self.labels.take(kept), self.tiers
+        labels = replace(labels, block=number_keys(labels.block.tolist()))
+        if BINNED_NOTE in self.notes:
+            tier, tiers = quantile_tiers(labels.score, bins)
+            labels = replace(labels, tier=tier)
+        texts = self.texts and [self.texts[n] for n in kept]
+        vectors = None if self.vectors is None else self.vectors[kept]
+        taken = replace(self, texts=texts, vectors=vectors, labels=labels, tiers=tiers)
+        note = f"A random {count:,} of these {len(self.rows):,} rows are used."
+        rows, repeated = [self.rows[n] for n in kept], count - len(set(taken.contents()))
+        return replace(taken, rows=rows, repeated=repeated, notes=[*self.notes, note])
+
+    def contents(self) -> Sequence[Hashable]:
+        """For each row, a key that its repeats share."""
+        if self.vectors is not None:
+            return [fingerprint(self.vectors, row) for row in range(len(self.vectors))]
+        return [_fold(text) for text in self.texts or ()]
+
     def describe(self) -> list[str]:
-        score, sizes = self.labels.score, np.bincount(self.labels.tier)
+        score, sizes = self.labels.score, np.bincount(self.labels.tier, minlength=len(self.tiers))
         tiers = ", ".join(f"{name} ({n:,})" for name, n in zip(self.tiers, sizes, strict=True))
         content = [self.texts, score.tolist(), self.labels.tier.tolist()]
         checksum = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
         least, most, mean = score.min(), score.max(), score.mean()
         digits = digits_to_tell_apart(np.array([least, most, mean]))
+        span = f"{least:.{digits + 2}g} to {most:.{digits + 2}g}"
         return [
             f"Read {len(score):,} rows; {self.repeated:,} repeated, {len(self.skipped):,} skipped.",
             *self.notes,
-            f"Scores run from {least:.{digits + 2}g} to {most:.{digits + 2}g}, mean {mean:.{digits}g}.",
+            f"Scores run from {span}, mean {mean:.{digits}g}.",
             f"Tiers, low to high: {tiers}.",
             *([f"First row: {self.texts[0][:70]!r}; checksum {checksum}."] if self.texts else []),
         ]
@@ -81,6 +107,19 @@ def read_rated(settings: RatedDataSettings) -> Rated:
         return _read_sentences(find_layout(read_table(path, settings), settings), settings, bundled)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any]:
+    """Those of another file's settings that name columns or tiers which this file has too."""
+    table = read_table(Path(str(file.path)).expanduser(), file)
+    headers = table.names or [cell for row in table.rows[:TOP_ROWS] for cell in row.cells]
+    known = {_fold(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
+    columns = {name: value for name, value in vars(other).items() if name.endswith("_column")}
+    shared = {n: v for n, v in columns.items() if v and _fold(str(v).replace("_", " ")) in known}
+    tiers = {_fold(str(name)) for name in _as_list(other.tier_order or [])}
+    if tiers and tiers <= {_fold(cell) for row in table.rows for cell in row.cells}:
+        shared["tier_order"] = other.tier_order
+    return shared
 
 
 def _read_vectors(path: Path, bins: int) -> Rated:
@@ -102,7 +141,17 @@ def _read_vectors(path: Path, bins: int) -> Rated:
     notes += [BINNED_NOTE] * (tier is None) + [RANKED_NOTE] * (score is None)
     notes += [_groups_note(rated.labels)] * (groups is not None)
     rows = list(range(len(rated.vectors)))
-    return Rated(None, rated.vectors, rated.labels, rated.tiers, rows, rated.repeated, [], notes)
+    return Rated(
+        None,
+        rated.vectors,
+        rated.labels,
+        rated.tiers,
+        rows,
+        rated.repeated,
+        [],
+        notes,
+        groups is not None,
+    )
 
 
 def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
@@ -142,7 +191,9 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     notes += [_groups_note(labels)] * (groups is not None)
     repeated = len(texts) - 1 - int(content.max())
     skipped = sorted(number for numbers in lacking.values() for number in numbers)
-    return Rated(texts, None, labels, tiers, numbers, repeated, skipped, notes, bundled)
+    return Rated(
+        texts, None, labels, tiers, numbers, repeated, skipped, notes, "group" in cells, bundled
+    )
 
 
 def _complete(

@@ -66,11 +66,12 @@ class MlpProbeBank(lightning.LightningModule):
         self.register_buffer("stale", torch.zeros(len(tasks), dtype=torch.long))
         self.training_loss = MeanMetric()
 
-    def forward(self, members: list[int], rows: Sequence[np.ndarray]) -> Tensor:
-        """Outputs (members, most rows, outputs) of some networks, each on its own rows."""
+    def forward(self, members: list[int], rows: np.ndarray) -> Tensor:
+        """Outputs (members, rows, outputs) of some networks, each on its own of (members, rows)."""
         networks: list[Any] = [self.networks[n] for n in members]
-        firsts = [net.first_layer(rows[n]) for n, net in zip(members, networks, strict=True)]
-        values = pad_sequence(firsts, batch_first=True)
+        values = torch.stack(
+            [net.first_layer(own) for net, own in zip(networks, rows, strict=True)]
+        )
         shapes = _later_shapes(self.sizes)
         later = torch.stack([net.later for net in networks]).split([a * b for a, b in shapes], 1)
         bias, *layers = (part.unflatten(1, s) for part, s in zip(later, shapes, strict=True))
@@ -81,9 +82,9 @@ class MlpProbeBank(lightning.LightningModule):
 
     def losses(self, members: list[int], rows: Sequence[np.ndarray]) -> Tensor:
         """Each network's mean loss on its rows: (members,)."""
-        outputs = self(members, rows)
         own = [torch.from_numpy(rows[n]) for n in members]
-        index = pad_sequence(own, batch_first=True, padding_value=-1).to(self.device)
+        index = pad_sequence(own, batch_first=True, padding_value=-1)
+        outputs, index = self(members, index.clamp(min=0).numpy()), index.to(self.device)
         targets, real = self.targets[members].gather(1, index.clamp(min=0)), index >= 0
         if self.n_tiers:
             each = functional.cross_entropy(outputs.mT, targets.long(), reduction="none")
@@ -119,7 +120,7 @@ class MlpProbeBank(lightning.LightningModule):
             network: Any = self.networks[n]
             network.first.copy_(network.best_first)
             network.later.copy_(network.best_later)
-            outputs = self([n], rows)[0].cpu().double().numpy()
+            outputs = self([n], rows[n][None])[0].cpu().double().numpy()
             predictions.append(outputs.argmax(1) if self.n_tiers else outputs[:, 0] * sd + mean)
         return predictions
 

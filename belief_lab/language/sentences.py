@@ -5,13 +5,14 @@ start at 0 in every row, so a vector does not depend on what else is in its batc
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from belief_lab.errors import require
+from belief_lab.language.framing import Framed, Framing
 from belief_lab.language.models import ModelSource, load_model, loading, revision
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
@@ -29,6 +30,8 @@ class Encoder:
     source: ModelSource
     sites: tuple[Site, ...] = ()
     pooling: Literal["last", "mean"] = "last"
+    """The last token that the model reads, or the mean over the sentence's own."""
+    framing: Framing = field(default_factory=Framing)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ def load_encoder(
         model = load_model(encoder.source, job)
         encode = partial(_residuals, model, encoder, settings)
     else:
-        encode = partial(_embeddings, _sentence_model(encoder.source, settings, job), settings)
+        encode = partial(
+            _embeddings, _sentence_model(encoder.source, settings, job), encoder, settings
+        )
 
     def checked(texts: Sequence[str]) -> Encoded:
         encoded = encode(texts)
@@ -83,38 +88,60 @@ def _sentence_model(source: Source, settings: EmbeddingSettings, job: Job) -> An
     return model
 
 
-def _embeddings(model: Any, settings: EmbeddingSettings, texts: Sequence[str]) -> Encoded:
-    vectors = model.encode(list(texts), batch_size=settings.batch_size, show_progress_bar=False)
+def _embeddings(
+    model: Any, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
+) -> Encoded:
+    prompt, after = encoder.framing.around()
+    if encoder.framing.prompt is None:
+        prompt = model.prompts.get(model.default_prompt_name) or ""
+    texts = [text + after for text in texts]
+    vectors = model.encode(
+        texts, prompt=prompt, batch_size=settings.batch_size, show_progress_bar=False
+    )
     truncated = np.zeros(len(texts), bool)
     if callable(model.tokenizer):
-        prompt = model.prompts.get(model.default_prompt_name) or ""
         tokens = model.tokenizer([prompt + text for text in texts], verbose=False)["input_ids"]
         truncated = np.array([len(row) > model.max_seq_length for row in tokens])
     return Encoded({OUTPUT: np.asarray(vectors, np.float32)}, truncated)
 
 
-def _residuals(
+def frame(
     model: Model, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
-) -> Encoded:
-    """The tokenizer's own special tokens are added, and no others; there is no chat template."""
+) -> list[Framed]:
     require(
         model.tokenizer is not None,
         f"{encoder.source.location} was trained on a known process and cannot read sentences.",
     )
-    tokens = model.tokenizer(list(texts), verbose=False)["input_ids"]
-    whole = np.array([len(row) for row in tokens])
-    require(whole.all(), f"The tokenizer finds no token in {texts[int(whole.argmin())][:60]!r}.")
-    lengths = whole.clip(max=min(settings.max_tokens, model.context))
-    chunks = np.zeros((len(texts), lengths.max()), np.int64)
-    for padded, row, length in zip(chunks, tokens, lengths, strict=True):
-        padded[:length] = row[:length]
-    place, last = np.arange(lengths.max()), lengths[:, None] - 1
-    pooled = place == last if encoder.pooling == "last" else place <= last
-    owner = np.nonzero(pooled)[0]
-    sums = np.zeros((len(encoder.sites), len(texts), model.width), np.float32)
-    for rows, streams in model.scan(chunks, encoder.sites, pooled, batch_size=settings.batch_size):
-        firsts = np.flatnonzero(np.diff(owner[rows], prepend=-1))
-        for stored, stream in zip(sums, streams, strict=True):
-            stored[owner[rows[firsts]]] = np.add.reduceat(stream.cpu().numpy(), firsts)
-    sums /= pooled.sum(1, keepdims=True)
-    return Encoded(dict(zip(map(str, encoder.sites), sums, strict=True)), whole > lengths)
+    return encoder.framing.tokenize(model.tokenizer, texts, min(settings.max_tokens, model.context))
+
+
+def padded(rows: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Tokens of (rows, positions), and which of them are real."""
+    lengths = np.array([len(row) for row in rows])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    tokens = np.zeros(real.shape, np.int64)
+    tokens[real] = np.concatenate(rows)
+    return tokens, real
+
+
+def _residuals(
+    model: Model, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
+) -> Encoded:
+    """The padding is masked, for models such as BERT that attend to later positions."""
+    import torch
+
+    framed = frame(model, encoder, settings, texts)
+    order = np.argsort([len(each.tokens) for each in framed], kind="stable")
+    vectors = np.empty((len(encoder.sites), len(texts), model.width), np.float32)
+    for start in range(0, len(texts), settings.batch_size):
+        batch = order[start : start + settings.batch_size]
+        tokens, real = padded([framed[n].tokens for n in batch])
+        mask = torch.from_numpy(real).to(model.device, torch.long)
+        streams = model.read(tokens, encoder.sites, attention_mask=mask, use_cache=False)
+        for stored, stream in zip(vectors, streams, strict=True):
+            for n, row in zip(batch, stream.cpu().numpy(), strict=True):
+                first, each = len(framed[n].before), framed[n]
+                own, last = row[first : first + len(each.own)], row[len(each.tokens) - 1]
+                stored[n] = last if encoder.pooling == "last" else own.mean(axis=0)
+    truncated = np.array([each.truncated for each in framed])
+    return Encoded(dict(zip(map(str, encoder.sites), vectors, strict=True)), truncated)

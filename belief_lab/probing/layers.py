@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from belief_lab.probing.holdouts import Holdout, Labels
-from belief_lab.probing.linear import score_classification, score_regression
-from belief_lab.probing.metrics import spread
+from belief_lab.probing.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.probing.linear import fit_ridge, score_classification, score_regression
+from belief_lab.probing.metrics import r2, spread
 from belief_lab.probing.penalties import Penalty
 from belief_lab.probing.scaling import centre_of, dense_features, unit_rows
 from belief_lab.probing.study import fit_split, tuned_splits
+
+INNER_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class LayerScores:
     """The share of a row's nearest neighbours, outside its own block, that have its tier."""
     silhouette: float
     """Of the tiers, by cosine distance."""
-    alpha: float | None = None
+    alpha: float
     """The median of Ridge's penalty over splits."""
 
 
@@ -58,17 +60,20 @@ def sweep_layers(
     rng: np.random.Generator,
 ) -> Sweep:
     """Sweep (site, vectors of (rows, width)) pairs, holding one layer at a time."""
-    seed = rng.integers(2**32)  # every layer gets the same inner folds
+    inner = [inner_holdouts(labels.block, h.train, INNER_PARTS, INNER_PARTS, rng) for h in holdouts]
+    seed = rng.integers(2**32)  # every layer chooses its penalties on the same folds
     related = labels.block[:, None] == labels.block
     same_tier = labels.tier[:, None] == labels.tier
 
     curve, merit, r2s, f1s = [], [], [], []
     for site, raw in layers:
-        fits, errors, inner = [], [], np.random.default_rng(seed)
-        for tuner, x, holdout in tuned_splits(dense_features(raw, centre), labels, holdouts, inner):
+        fits, merits = [], []
+        splits = tuned_splits(
+            dense_features(raw, centre), labels, holdouts, np.random.default_rng(seed)
+        )
+        for (tuner, x, holdout), folds in zip(splits, inner, strict=True):
             fits.append(fit_split(tuner, x, holdout, labels, alpha, c)[0])
-            known = labels.score[holdout.train, None]
-            errors.append(tuner.errors(known, np.array([fits[-1].alpha])).item())
+            merits.append(np.mean([_ridge_r2(x, labels.score, f, fits[-1].alpha) for f in folds]))
         score = score_regression(labels, holdouts, [fit.score for fit in fits])
         tier = score_classification(labels, holdouts, [fit.tier for fit in fits])
         x = unit_rows(raw, centre_of(raw) if centre else None)
@@ -86,11 +91,11 @@ def sweep_layers(
                 float(np.median([fit.alpha for fit in fits])),
             )
         )
-        merit.append(errors)
+        merit.append(merits)
         r2s.append(score.r2_by_split)
         f1s.append(tier.f1_by_split)
 
-    best = np.argmin(merit, axis=0)
+    best = np.argmax(merit, axis=0)
     fit, f1 = (np.array(table)[best, np.arange(len(holdouts))] for table in (r2s, f1s))
     return Sweep(
         layers=curve,
@@ -102,6 +107,10 @@ def sweep_layers(
         chance_coherence=float(same_tier[~related].mean()),
         n_rows=len(labels.score),
     )
+
+
+def _ridge_r2(x: Matrix, score: np.ndarray, fold: Holdout, alpha: float) -> np.ndarray:
+    return r2(score[fold.test], fit_ridge(x[fold.train], score[fold.train], alpha)(x[fold.test]))
 
 
 def _coherence(

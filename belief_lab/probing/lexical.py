@@ -35,11 +35,12 @@ def _words(text: str) -> list[str]:
 
 
 def _vectorizer(kind: Terms, terms: Sequence[str] | None = None) -> TfidfVectorizer:
-    analysis = {
+    analyses: dict[Terms, dict] = {
         "words": {"analyzer": _words},
         "characters": {"analyzer": "char_wb", "ngram_range": (1, 4)},
         "scikit-learn": {"ngram_range": (1, 2)},
-    }[kind]
+    }
+    analysis = analyses[kind]
     return TfidfVectorizer(min_df=2, max_df=0.95, sublinear_tf=True, vocabulary=terms, **analysis)
 
 
@@ -49,7 +50,7 @@ class Lexicon:
 
     terms: list[str]
     idf: np.ndarray
-    kind: Terms = "scikit-learn"
+    kind: Terms
 
     def vectors(self, texts: Sequence[str]) -> sparse.csr_array:
         vectorizer = _vectorizer(self.kind, self.terms)

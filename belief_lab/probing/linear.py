@@ -33,14 +33,6 @@ def fit_logistic(x: Matrix, tier: np.ndarray, c: float) -> LogisticRegression:
     return LogisticRegression(C=c, max_iter=2000).fit(x, tier)
 
 
-def tier_probe(logistic: LogisticRegression) -> Probe:
-    """One logit for each tier: weights of (width, tiers)."""
-    weights, bias = logistic.coef_, logistic.intercept_
-    if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
-        weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
-    return Probe(weights.T, bias, 1 / logistic.C)
-
-
 @dataclass(frozen=True)
 class Regression:
     """Held-out figures of a score probe: means over splits, their spread, and each split's."""
@@ -69,18 +61,16 @@ class Classification:
 
 @dataclass(frozen=True)
 class RidgeScores(Regression):
-    """The penalties are None in results of a release that did not keep them."""
-
-    alpha: float | None = None
+    alpha: float
     """The median over splits."""
-    alpha_by_split: Array | None = None
+    alpha_by_split: Array
 
 
 @dataclass(frozen=True)
 class LogisticScores(Classification):
-    c: float | None = None
+    c: float
     """The median over splits."""
-    c_by_split: Array | None = None
+    c_by_split: Array
 
 
 def score_regression(

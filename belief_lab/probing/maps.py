@@ -1,6 +1,11 @@
 """UMAP pictures of a representation. They never see the labels."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from inspect import isfunction
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +16,47 @@ from threadpoolctl import threadpool_limits
 from belief_lab.probing.holdouts import Matrix
 
 
+@contextmanager
+def compiled_on_first_use() -> Iterator[None]:
+    """Within this, Numba puts off a function with a declared signature until it is called.
+
+    UMAP's first import would spend over a minute compiling kernels that a map here never runs.
+    """
+    import numba
+
+    njit = numba.njit
+
+    def deferred(signature: Any = None, **options: Any) -> Any:
+        if signature is None or isfunction(signature):
+            return njit(signature, **options)
+
+        def decorate(function: Callable[..., Any]) -> Any:
+            dispatcher = njit(**options)(function)
+
+            def compile_as_declared(_: Any) -> Any:
+                del dispatcher.compile
+                for each in signature if isinstance(signature, list) else [signature]:
+                    dispatcher.compile(each)
+                dispatcher.disable_compile()
+                return dispatcher
+
+            dispatcher.compile = compile_as_declared
+            return dispatcher
+
+        return decorate
+
+    with patch.object(numba, "njit", deferred):
+        yield
+
+
 # Numba raises the OpenMP thread count that torch shares. This puts it back afterwards.
 @threadpool_limits.wrap(1, "openmp")
 def umap_coordinates(
     x: Matrix, dimensions: int, *, neighbours: int, min_dist: float, seed: int
 ) -> np.ndarray:
     """(rows, dimensions), by cosine distance; NaN for a row that UMAP cannot place."""
-    from umap import UMAP
+    with compiled_on_first_use():
+        from umap import UMAP
 
     filled = np.flatnonzero(abs(x).sum(axis=1))  # a zero vector has no cosine
     coordinates = np.full((x.shape[0], dimensions), np.nan, np.float32)

@@ -127,13 +127,13 @@ def rate_vectors(
     else:
         raise UserError("Give a score or a tier for each row, or both.")
     group = None if groups is None else as_groups(groups, n)
-    content = number_keys([_fingerprint(x, row) for row in range(n)])
+    content = number_keys([fingerprint(x, row) for row in range(n)])
     labels = Labels(scores, rank, link_blocks(content, group))
     return RatedVectors(x, labels, names, n - 1 - int(content.max()))
 
 
-def _fingerprint(x: Matrix, row: int) -> bytes:
+def fingerprint(x: Matrix, row: int) -> bytes:
     if isinstance(x, np.ndarray):
-        return hashlib.sha256((x[row] + 0.0).tobytes()).digest()  # the sum turns −0 into 0
+        return hashlib.sha256((x[row].astype(float) + 0).tobytes()).digest()  # + 0 turns −0 into 0
     own = slice(*x.indptr[row : row + 2])
     return x.indices[own].tobytes() + x.data[own].tobytes()

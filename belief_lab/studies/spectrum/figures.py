@@ -1,13 +1,11 @@
-"""The figures of a spectrum report."""
+"""The interactive figures in the detail of a spectrum report."""
 
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from plotly.colors import sample_colorscale
-from plotly.subplots import make_subplots
 
-from belief_lab.language.sites import Site
 from belief_lab.report.style import COLOURS, GREY, LEGEND_ABOVE, SEQUENTIAL, as_label
 
 Found = dict[str, Any]
@@ -68,7 +66,11 @@ def confusion(probe: Found, tiers: list[str]) -> go.Figure | None:
     if "confusion" not in probe:
         return None
     counts = np.array(probe["confusion"])
-    ticks = {"tickvals": list(range(len(tiers))), "ticktext": [as_label(t, 24) for t in tiers]}
+    ticks: Found = {
+        "tickvals": list(range(len(tiers))),
+        "ticktext": [as_label(t, 24) for t in tiers],
+    }
+    ticks |= {"range": [-0.5, len(tiers) - 0.5], "ticklabeloverflow": "allow"}
     heatmap = go.Heatmap(
         z=(counts / counts.sum(axis=1, keepdims=True).clip(1)).tolist(),
         customdata=counts.tolist(),
@@ -106,33 +108,6 @@ def null(test: Found, target: str, axis: str) -> go.Figure | None:
     return figure.update_layout(
         xaxis_title=axis, yaxis_title="Shuffles", legend=LEGEND_ABOVE, height=280
     )
-
-
-def layers(sweep: Found, probed: str) -> go.Figure:
-    panels = {
-        "r2": "Score R²",
-        "f1": "Tier weighted F1",
-        "coherence": "Local tier coherence",
-        "silhouette": "Cluster separation",
-    }
-    figure = make_subplots(1, len(panels), subplot_titles=list(panels.values()))
-    blocks = [Site.parse(layer["site"]).block for layer in sweep["layers"]]
-    for column, key in enumerate(panels, 1):
-        spreads = [layer.get(f"{key}_sd") for layer in sweep["layers"]]
-        figure.add_scatter(
-            x=blocks,
-            y=[layer[key] for layer in sweep["layers"]],
-            error_y={"array": spreads, "thickness": 1, "width": 0, "visible": any(spreads)},
-            mode="lines+markers",
-            marker={"size": 4, "color": COLOURS[0]},
-            name=panels[key],
-            row=1,
-            col=column,
-        )
-    figure.add_vline(Site.parse(probed).block, line={"color": COLOURS[1], "dash": "dot"})
-    figure.add_hline(sweep["chance_coherence"], line={"color": GREY, "dash": "dash"}, row=1, col=3)
-    figure.update_xaxes(title="Block", dtick=max(1, len(blocks) // 6))
-    return figure.update_annotations(font_size=13).update_layout(showlegend=False, height=320)
 
 
 def umap(points: Found, coordinates: list[list[float]], tiers: list[str], by: str) -> go.Figure:

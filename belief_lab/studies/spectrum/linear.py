@@ -1,16 +1,20 @@
 """Stages of the linear probes: their tests, the layer sweep, and the probe that is kept."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from belief_lab.probing.ablation import fit_leace, refit_r2, unit
+from belief_lab.probing.ablation import fit_leace, refit_r2
+from belief_lab.probing.frozen import FrozenProbe, freeze
 from belief_lab.probing.holdouts import make_holdouts
 from belief_lab.probing.layers import Sweep, sweep_layers
-from belief_lab.probing.lexical import fit_lexicon
-from belief_lab.probing.linear import fit_logistic, fit_ridge
+from belief_lab.probing.lexical import Lexicon, Terms, choose_terms, fit_lexicon
 from belief_lab.probing.metrics import spread
+from belief_lab.probing.penalties import Penalty
+from belief_lab.probing.scaling import centre_of
 from belief_lab.probing.study import Findings, study
 from belief_lab.runs import console
-from belief_lab.runs.files import as_json, as_named_arrays
+from belief_lab.runs.files import Format, as_arrays, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.studies.spectrum.results import Leace
 from belief_lab.studies.spectrum.settings import LayerSettings, ProbeSettings
@@ -28,8 +32,12 @@ class LayerSweep(Stage):
 
 
 class FinalProbe(Stage):
-    probe = as_named_arrays()
+    probe = as_arrays(FrozenProbe)
     terms = as_json(list[str])
+    kind: Format[Terms] = as_json(Terms)  # type: ignore[arg-type]
+
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.terms.read(), np.asarray(self.probe.read().idf), self.kind.read())
 
 
 @stage("linear_probes")
@@ -53,7 +61,7 @@ def probe_linearly(
     for n, holdout in enumerate(console.track(holdouts, "LEACE")):
         x = features(holdout)
         erasure = fit_leace(x[holdout.train], labels.score[holdout.train])
-        erased[n] = refit_r2(x, holdout, labels.score, erasure, settings.alpha)
+        erased[n] = refit_r2(x, holdout, labels.score, erasure, fits[n].alpha)
     out.findings.write((findings, Leace(erased.mean(), spread(erased))))
     predictions = {
         "ridge": np.concatenate([fit.score for fit in fits]),
@@ -72,18 +80,20 @@ def compare_layers(
     splits: Splits,
     settings: LayerSettings,
     parts: int,
-    alpha: float,
-    c: float,
+    alpha: Penalty,
+    c: Penalty,
+    centre: bool,
 ) -> None:
     labels, _ = splits.read()
     rows = np.sort(job.rng("rows").permutation(len(labels.score))[: settings.max_rows])
     labels = labels.take(rows)
     sweep = sweep_layers(
-        ((s, Vectors(embedding, s).whole()[rows]) for s in console.track(sites, "layers")),
+        ((s, embedding.rows(s)[rows]) for s in console.track(sites, "layers")),
         labels,
         make_holdouts(labels.block, settings.splits, parts, job.rng("splits")),
         alpha=alpha,
         c=c,
+        centre=centre,
         neighbours=settings.neighbours,
         rng=job.rng("inner"),
     )
@@ -95,22 +105,13 @@ def fit_final_probe(
     job: Job, out: FinalProbe, *, vectors: Vectors, splits: Splits, alpha: float, c: float
 ) -> None:
     """Both linear probes on all rows, for new sentences. No reported figure comes from them."""
-    labels, _ = splits.read()
-    x = vectors.whole()
-    ridge, logistic = fit_ridge(x, labels.score, alpha), fit_logistic(x, labels.tier, c)
-    weights, bias = logistic.coef_, logistic.intercept_
-    if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
-        weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
-    arrays = {
-        "score_weights": ridge.coef_,
-        "score_bias": np.array([ridge.intercept_]),
-        "direction": unit(ridge.coef_),
-        "tier_weights": weights,
-        "tier_bias": bias,
-    }
-    terms = []
+    probe = freeze(vectors.whole(), splits.read()[0], alpha, c)
     if vectors.site is None:
-        lexicon = fit_lexicon(vectors.stage.texts.read())
-        terms, arrays["idf"] = lexicon.terms, lexicon.idf
-    out.terms.write(terms)
-    out.probe.write(arrays)
+        texts = vectors.stage.texts.read()
+        lexicon = fit_lexicon(texts, choose_terms(texts))
+        out.terms.write(lexicon.terms)
+        out.kind.write(lexicon.kind)
+        probe = replace(probe, idf=lexicon.idf)
+    elif vectors.centre:
+        probe = replace(probe, centre=centre_of(vectors.stage.rows(vectors.site)))
+    out.probe.write(probe)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,24 +15,34 @@ from belief_lab.probing.linear import score_classification, score_regression
 from belief_lab.probing.locality import error_locality
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
-from belief_lab.studies.spectrum.results import Probing
+from belief_lab.studies.spectrum.results import Failures, Probing
 from belief_lab.studies.spectrum.settings import MlpSettings
 from belief_lab.studies.spectrum.vectors import Splits, Vectors
+
+if TYPE_CHECKING:
+    from belief_lab.modules.mlp_probes import MlpProbeBank
 
 KINDS = ("regressor", "classifier", "ablated", "leace")
 STOPPING_PARTS = 10
 BANK_WEIGHTS = 10_000_000
 """First-layer weights in one bank; with Adam's state and the best copy, 20 bytes each."""
+BANK_INPUTS = 100_000_000
+"""Values in the rows of one bank, since each split has its own centre."""
 
 
 class MlpPredictions(Stage):
     bank = as_named_arrays().each()
-    """By split, the predictions for its test rows."""
+    """By split, the predictions for its test rows; and the splits whose network `failed`."""
 
     def read(self, kind: str) -> list[np.ndarray]:
-        banks = [self.bank(file.stem).read() for file in self.path.glob(f"{kind}-*.safetensors")]
-        by_split = {int(n): made for bank in banks for n, made in bank.items()}
-        return [by_split[n] for n in range(len(by_split))]
+        by_split = {n: made for bank in self._banks(kind) for n, made in bank.items()}
+        return [by_split[str(n)] for n in range(len(by_split) - 1)]
+
+    def failed(self, kind: str) -> list[int]:
+        return sorted(int(n) for bank in self._banks(kind) for n in bank["failed"])
+
+    def _banks(self, kind: str) -> list[dict[str, np.ndarray]]:
+        return [self.bank(file.stem).read() for file in self.path.glob(f"{kind}-*.safetensors")]
 
 
 @stage("mlp_probes", parallel="shards")
@@ -42,23 +53,26 @@ def probe_with_mlps(
     vectors: Vectors,
     splits: Splits,
     settings: MlpSettings,
-    alpha: float,
+    alphas: list[float],
 ) -> None:
     labels, holdouts = splits.read()
     features = vectors.features()
-    x = cache(lambda n: features(holdouts[n]))
-    size = max(1, BANK_WEIGHTS // (x(0).shape[1] * settings.hidden[0]))
+    first = features(holdouts[0])
+    size = max(
+        1, min(BANK_WEIGHTS // (first.shape[1] * settings.hidden[0]), BANK_INPUTS // first.size)
+    )
+    x = lru_cache(size)(lambda n: features(holdouts[n]))
     banks = {
         f"{kind}-{start:04}": (kind, range(len(holdouts))[start : start + size])
-        for kind in KINDS
         for start in range(0, len(holdouts), size)
+        for kind in KINDS
     }
     for name in job.to_do(banks, out.bank):
         kind, members = banks[name]
         own = {n: x(n) for n in members}
-        predictions = train_bank(job, kind, own, labels, holdouts, settings, alpha, name)
-        arrays = {str(n): predicted for n, predicted in zip(members, predictions, strict=True)}
-        out.bank(name).write(arrays)
+        bank = train_bank(job, kind, own, labels, holdouts, settings, alphas, name)
+        arrays = dict(zip(map(str, members), bank.test_predictions(), strict=True))
+        out.bank(name).write(arrays | {"failed": np.array(members)[bank.failed()]})
 
 
 def train_bank(
@@ -68,10 +82,10 @@ def train_bank(
     labels: Labels,
     holdouts: Sequence[Holdout],
     settings: MlpSettings,
-    alpha: float,
+    alphas: Sequence[float],
     name: str,
-) -> list[np.ndarray]:
-    """Test predictions of one network for each split in `features`, seeded by its split."""
+) -> "MlpProbeBank":
+    """One network for each split in `features`, seeded by its split."""
     from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
     from belief_lab.modules.mlp_probes import MlpProbeBank
     from belief_lab.runs.training import fit
@@ -86,7 +100,7 @@ def train_bank(
         # An erasure that had seen the stopping rows would leave them anti-correlated with the
         # rest: training would stop at once, and the erasure would look better than it is.
         if kind == "ablated":
-            task = replace(task, erasure=fit_ablation(x[task.fit], targets[task.fit], alpha))
+            task = replace(task, erasure=fit_ablation(x[task.fit], targets[task.fit], alphas[n]))
         elif kind == "leace":
             task = replace(task, erasure=fit_leace(x[task.fit], targets[task.fit]))
         tasks.append(task)
@@ -106,7 +120,7 @@ def train_bank(
         bank.best_loss.isfinite().all(),
         f"The MLP probes diverged at mlp.learning_rate {settings.learning_rate}; lower it.",
     )
-    return bank.test_predictions()
+    return bank
 
 
 def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
@@ -125,4 +139,5 @@ def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
         mlp_classifier=tier,
         mlp_locality=error_locality(tier.confusion),
         mlp_reason=None,
+        mlp_failures=Failures(mlps.failed("regressor"), mlps.failed("classifier")),
     )

@@ -1,12 +1,12 @@
 """The spectrum report, from a run folder."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from belief_lab.report.page import number, render
 from belief_lab.runs.store import read_json
-from belief_lab.studies.spectrum import figures
-from belief_lab.studies.spectrum.findings import summary
+from belief_lab.studies.spectrum import figures, leading
+from belief_lab.studies.spectrum.findings import opening, summary
 
 
 def page(folder: Path, results: dict[str, Any]) -> str:
@@ -15,13 +15,25 @@ def page(folder: Path, results: dict[str, Any]) -> str:
         table.__name__.lstrip("_"): [
             {"Representation": name} | row for name, each in found.items() for row in table(each)
         ]
-        for table in (_probes, _gains, _order, _ablation, _shares)
+        for table in (_probes, _penalties, _gains, _order, _transfer, _ablation, _shares)
     }
+    tables["comparisons"] = [
+        {
+            "Pair": f"{pair['a']} − {pair['b']}",
+            "Difference in R²": pair["difference"],
+            "95% interval": _ends(pair["interval"]),
+        }
+        for pair in results.get("comparisons", [])
+    ]
     return render(
         "spectrum.html",
         __package__,
         title="Spectrum probing",
+        folder=folder,
         results=results,
+        opening=opening(results),
+        rows=leading.HeldOut.read(folder, results),
+        lead=leading,
         summary=summary(results),
         tables=tables,
         points=read_json(folder / "points.json"),
@@ -34,6 +46,31 @@ def _mean(section: dict[str, Any], key: str, scale: float = 1, digits: int = 3) 
         return number(None)
     mean, spread = (number(scale * section[k], digits) for k in (key, f"{key}_sd"))
     return f"{mean} ± {spread}"
+
+
+def _ends(interval: list[float] | None) -> str:
+    return " to ".join(map(number, interval)) if interval else number(None)
+
+
+def _penalties(found: dict[str, Any]) -> list[dict[str, Any]]:
+    if "alpha" not in found["ridge"]:
+        return []
+    return [
+        {"Ridge α": f"{found['ridge']['alpha']:.3g}", "Logistic C": f"{found['logistic']['c']:.3g}"}
+    ]
+
+
+def _transfer(found: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {
+            "File": PurePath(entry["file"]).name,
+            "Rows": entry["n_rows"],
+            "r": entry["r"],
+            "95% interval": _ends(entry["interval"]),
+            "R²": entry["r2"],
+        }
+        for entry in found.get("transfer", [])
+    ]
 
 
 def _probes(found: dict[str, Any]) -> list[dict[str, Any]]:
@@ -77,6 +114,7 @@ def _order(found: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "Probe": label,
+            "Order p": _p(found.get("tier_order", {}).get("p") if label == "linear" else None),
             "Mean distance of errors": locality["mean_distance"],
             "Distance by chance": locality["chance_distance"],
             "Share that are adjacent": locality["adjacent_share"],

@@ -2,17 +2,24 @@
 
 from pathlib import Path
 
-from belief_lab.datamodules.rated import read_rated
-from belief_lab.errors import UserError
-from belief_lab.language.models import config_file
+from belief_lab.errors import UserError, require
+from belief_lab.language.framing import Framing
+from belief_lab.language.models import config_file, load_tokenizer, model_source
+from belief_lab.language.sentences import Encoder
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import read_sizes
 from belief_lab.probing.holdouts import check_holdouts
+from belief_lab.probing.lexical import choose_terms, fit_lexicon
 from belief_lab.runs.limits import GB, Plan
-from belief_lab.studies.spectrum.settings import TFIDF, VECTORS, Representation, SpectrumConfig
+from belief_lab.runs.store import read_json
+from belief_lab.studies.spectrum.files import read_files
+from belief_lab.studies.spectrum.settings import Representation, SpectrumConfig
 from belief_lab.studies.spectrum.vectors import draw_splits
 
 LIBRARIES = 1.5 * GB
+WRITERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
+SMALL_FILE = 2000
+"""Rows. Only in a smaller file can one split have TF-IDF terms and another none."""
 
 
 def sites_of(name: str, representation: Representation) -> tuple[Site, ...]:
@@ -25,16 +32,31 @@ def sites_of(name: str, representation: Representation) -> tuple[Site, ...]:
     return tuple(Site(block, site.place) for block in blocks)
 
 
+def encoder_of(name: str, model: Representation) -> Encoder:
+    framing = Framing(model.start_token, model.prompt, model.chat)
+    return Encoder(
+        model_source(model.model, model.gpus), sites_of(name, model), model.pooling, framing
+    )
+
+
 def plan(config: SpectrumConfig) -> Plan:
-    rated = read_rated(config.data)
+    rated, others = read_files(config)
     holdouts = draw_splits(rated.labels.block, config.splits, config.seed)
     check_holdouts(rated.labels, holdouts, rated.tiers)
-    names = [VECTORS] if config.has_vectors else [*config.models, *[TFIDF] * config.tfidf]
-    lines = [
-        *rated.describe(),
+    names, lines = config.names, rated.describe()
+    if rated.texts and config.tfidf:
+        kind = choose_terms(rated.texts)
+        for holdout in holdouts[: 1 + SMALL_FILE // len(rated.texts)]:
+            fit_lexicon([rated.texts[n] for n in holdout.train], kind)
+        lines += ["TF-IDF counts runs of characters, since few texts share a word."] * (
+            kind != "words"
+        )
+    lines += [other.describe() for other in others]
+    lines.append(
         f"Probing {', '.join(names)} on {config.splits.count} splits, with"
-        f" {config.probes.permutations} permutations.",
-    ]
+        f" {config.probes.permutations} permutations."
+    )
+    lines += [f"Steering {name}, with {judge} as judge." for name, judge in config.judges.items()]
     widths = [0 if rated.vectors is None else rated.vectors.shape[1]]
     stored, parameters = widths[0], 0
     for name, representation in config.models.items():
@@ -46,17 +68,34 @@ def plan(config: SpectrumConfig) -> Plan:
                 sites_of(name, representation)
             lines.append(f"The size of {representation.model} was not found, and is left out.")
             continue
+        _check_reading(name, representation, config)
         widths.append(shape.width)
         stored += shape.width * max(1, len(sites_of(name, representation)))
         parameters = max(parameters, shape.parameters)
     rows, width = len(rated.rows), max(widths)
-    probing = 64 * rows * width + 64 * width**2 + 80 * rows * config.probes.permutations
+    probing = (
+        64 * rows * width + 64 * min(rows, width) ** 2 + 80 * rows * config.probes.permutations
+    )
     swept = any(model.layer_sweep for model in config.models.values())
     probing += swept * 40 * min(rows, config.layers.max_rows) ** 2
+    probing += config.mlp.enabled * 24 * width * config.mlp.hidden[0]
     weights = (4 if config.trainer.accelerator in ("auto", "cpu") else 2) * parameters
     return Plan(
         lines,
         memory=config.trainer.devices * (LIBRARIES + max(weights, probing)),
-        disk=4 * rows * stored + len(names) * (0.05 * GB + 200 * rows * config.splits.count),
+        disk=4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
+        + len(names) * (0.05 * GB + 200 * rows * config.splits.count),
         gpu_memory=2 * parameters + GB if parameters else None,
     )
+
+
+def _check_reading(name: str, model: Representation, config: SpectrumConfig) -> None:
+    if model.chat:
+        Framing(chat=True).around(load_tokenizer(model_source(model.model)))
+    if name in config.judges:
+        classes = read_json(config_file(model.model)).get("architectures") or []
+        require(
+            all(kind.endswith(WRITERS) for kind in classes),
+            f"{model.model} is a {' or '.join(classes)}, which does not write text and so cannot be"
+            f" steered. Drop representations.{name}, or set --steering.enabled false.",
+        )

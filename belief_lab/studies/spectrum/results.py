@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 
+from belief_lab.probing.doses import DoseResponse
 from belief_lab.probing.layers import Sweep
-from belief_lab.probing.linear import Classification, Regression
+from belief_lab.probing.lexical import Terms
+from belief_lab.probing.linear import Classification, LogisticScores, Regression, RidgeScores
 from belief_lab.probing.locality import Locality
 from belief_lab.probing.metrics import Gain
+from belief_lab.probing.order import TierOrder
 from belief_lab.probing.study import Ablation, Permutation
+from belief_lab.probing.transfer import Agreement
 from belief_lab.runs.results import INLINE, Joined
 from belief_lab.stats.arrays import Absent, Array
 from belief_lab.studies.spectrum.settings import MlpSettings, ProbeSettings, SplitSettings
@@ -21,6 +25,9 @@ class Reading:
     site: str | None
     pooling: str | None
     max_tokens: int
+    start_token: bool | None
+    prompt: str | None
+    chat: bool
     truncated: int
     layer_sweep: Absent[Sweep] = None
 
@@ -53,21 +60,74 @@ class NoClassification:
 
 
 @dataclass(frozen=True)
+class Failures:
+    """Splits whose MLP did no better than a constant on its stopping rows. They still count."""
+
+    regressor: list[int]
+    classifier: list[int]
+
+
+@dataclass(frozen=True)
+class Transfer(Joined):
+    file: str
+    agreement: Agreement = field(metadata=INLINE)
+    n_rows: int
+    shared_rows: int
+    """Left out, since the probe was fitted on the same sentences."""
+
+
+@dataclass(frozen=True)
+class Example:
+    dose: float
+    text: str
+    rating: float
+
+
+@dataclass(frozen=True)
+class Steering(Joined):
+    """Responses are in standard deviations of the ratings."""
+
+    curve: DoseResponse = field(metadata=INLINE)
+    judge: str
+    prompts: int
+    step_norm: float
+    """Of a dose of 1."""
+    examples: list[list[Example]]
+    """The first prompts, each at the lowest dose, none and the highest."""
+
+
+@dataclass(frozen=True)
 class Probing(Joined):
     """All that is found in one representation."""
 
     reading: Reading | None = field(metadata=INLINE)
-    ridge: Regression
-    logistic: Classification
+    ridge: RidgeScores
+    logistic: LogisticScores
     locality: Locality
     permutation: Permutation
     ablation: Erased
     leace: Erased
+    tier_order: TierOrder
+    terms: Absent[Terms] = None
+    """What TF-IDF counts."""
     mlp_regressor: Regression | NoRegression = NoRegression()
     mlp_classifier: Classification | NoClassification = NoClassification()
     mlp_locality: Locality | None = None
     mlp_reason: str | None = "mlp.enabled is false"
+    mlp_failures: Failures | None = None
     gain_over_tfidf: Absent[dict[str, Gain]] = None
+    transfer: list[Transfer] = field(default_factory=list)
+    steering: Steering | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Ridge's R² in `a` less that in `b`, on the same splits, and its 95% interval."""
+
+    a: str
+    b: str
+    difference: float
+    interval: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -77,6 +137,7 @@ class Data:
     repeated: int
     skipped_rows: list[int]
     tier_sizes: Array
+    grouped: bool
 
 
 @dataclass(frozen=True)
@@ -93,3 +154,4 @@ class Results:
     data: Data
     protocol: Protocol
     representations: dict[str, Probing]
+    comparisons: list[Comparison]

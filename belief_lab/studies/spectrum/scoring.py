@@ -1,6 +1,5 @@
 """Score new sentences with the probe that a finished run saved."""
 
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from belief_lab.errors import require
+from belief_lab.language.framing import Framing
 from belief_lab.language.models import ModelSource, model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.language.sites import Site
+from belief_lab.probing.frozen import FrozenProbe
 from belief_lab.probing.holdouts import Matrix
+from belief_lab.probing.inputs import as_texts, as_vectors
 from belief_lab.probing.lexical import Lexicon
-from belief_lab.probing.scaling import unit_rows
+from belief_lab.runs.files import as_arrays
 from belief_lab.runs.folder import read_results
 from belief_lab.runs.launch import hardware
-from belief_lab.runs.store import read_arrays, read_json
+from belief_lab.runs.store import read_json
 from belief_lab.settings.common import TrainerSettings
 from belief_lab.settings.sentences import EmbeddingSettings
 from belief_lab.studies.spectrum.settings import TFIDF, VECTORS
@@ -39,7 +41,7 @@ def score_sentences(
 
     Args:
         folder: A finished run.
-        sentences: Texts or, for a run on an npz file, vectors of (rows, width).
+        sentences: A list or column of texts or, for a run on an npz file, vectors of (rows, width).
         representation: Its name in the run; the first one if unset.
     """
     folder = Path(folder).expanduser()
@@ -48,34 +50,22 @@ def score_sentences(
     known = results["representations"]
     name = representation or next(iter(known))
     require(name in known, f"This run has no {name!r}; it has {', '.join(known)}.")
-    probe = read_arrays(folder / f"probes/{name}.safetensors")
+    probe = as_arrays(FrozenProbe).at(folder / "probes", name).read()
     x: Matrix
     if name == VECTORS:
-        x = unit_rows(sentences)
+        x = as_vectors(sentences)
+        x = x if isinstance(x, np.ndarray) else x.toarray()
     elif name == TFIDF:
         terms = read_json(folder / f"probes/{name}.terms.json")
-        x = Lexicon(terms, probe["idf"]).vectors(_texts(sentences))
+        kind = known[name].get("terms", "scikit-learn")
+        x = Lexicon(terms, np.asarray(probe.idf), kind).vectors(as_texts(sentences))
     else:
-        x = _encode(known[name], _texts(sentences))
-    width = len(probe["score_weights"])
-    require(x.shape[1] == width, f"The vectors have {x.shape[1]} columns; the probe reads {width}.")
-    tiers = (x @ probe["tier_weights"].T + probe["tier_bias"]).argmax(axis=1)
-    return Scores(
-        x @ probe["score_weights"] + probe["score_bias"], [results["tiers"][n] for n in tiers]
-    )
-
-
-def _texts(sentences: Any) -> list[str]:
-    texts = [] if isinstance(sentences, str) else list(sentences)
-    require(
-        texts and all(isinstance(text, str) and text.strip() for text in texts),
-        "sentences must be a list of one or more texts, none of them empty.",
-    )
-    return [unicodedata.normalize("NFC", text.strip()) for text in texts]
+        x = _encode(known[name], as_texts(sentences))
+    return Scores(probe.score(x), [results["tiers"][n] for n in probe.tier(x)])
 
 
 def _encode(about: dict[str, Any], texts: list[str]) -> np.ndarray:
-    """Vectors from the very weights that the probe was fitted on."""
+    """Vectors from the very weights that the probe was fitted on, read as they were then."""
     source = ModelSource(about["model"], about["revision"])
     if Path(source.location).is_absolute():
         require(
@@ -83,9 +73,12 @@ def _encode(about: dict[str, Any], texts: list[str]) -> np.ndarray:
             f"The model in {source.location} has changed since the probe was fitted; run again.",
         )
     site = about["site"]
-    encoder = Encoder(source, (Site.parse(site),), about["pooling"]) if site else Encoder(source)
+    framing = Framing(bool(about.get("start_token")), about.get("prompt"), about.get("chat", False))
+    encoder = Encoder(
+        source, (Site.parse(site),) if site else (), about["pooling"] or "last", framing
+    )
     job = hardware(TrainerSettings())
     encoded = load_encoder(encoder, EmbeddingSettings(max_tokens=about["max_tokens"]), job)(texts)
     if cut := encoded.truncated.sum():
         warnings.warn(f"{cut} of {len(texts)} sentences were truncated.", stacklevel=3)
-    return unit_rows(encoded.vectors[site or OUTPUT])
+    return encoded.vectors[site or OUTPUT]

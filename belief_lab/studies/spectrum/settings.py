@@ -8,11 +8,21 @@ from pydantic import Field
 
 from belief_lab.errors import require
 from belief_lab.language.sites import Site
-from belief_lab.settings.common import Config, section
+from belief_lab.settings.common import UNKEYED, Config, section
 from belief_lab.settings.sentences import EmbeddingSettings, RatedDataSettings
 
 TFIDF = "tfidf"
 VECTORS = "vectors"
+
+
+@section
+class DataSettings(RatedDataSettings):
+    """The rated sentences. Columns go by name, or by position from 0; `none` leaves one out."""
+
+    rows: int | None = Field(default=None, ge=20)
+    """A file with more rows than this is sampled down to it, at random."""
+    transfer: list[str | RatedDataSettings] = field(default_factory=list)
+    """Other rated files to try the probes on: each a path, or a mapping like this section."""
 
 
 @section
@@ -29,14 +39,25 @@ class Representation:
     """At a site: also compare every block."""
     gpus: int = Field(default=1, ge=1)
     """At a site: GPUs that each process spreads the model over."""
+    start_token: bool = True
+    """At a site: begin with a start token, and leave it out of the mean."""
+    prompt: str | None = None
+    """Text before each sentence, like 'query: ', or around it, with {text} in its place."""
+    chat: bool = False
+    """At a site: give each sentence as a user's turn, in the model's chat template."""
 
     def __post_init__(self) -> None:
         if self.site is not None:
             Site.parse(self.site, f"The site of {self.model}")
         require(
-            self.site or (self.pooling == "last" and not self.layer_sweep and self.gpus == 1),
+            self.site
+            or not (self.pooling == "mean" or self.layer_sweep or self.gpus > 1 or self.chat),
             f"{self.model} has no site, so it is read as a sentence-transformers model, which has"
-            " no pooling, layer_sweep or gpus setting. Give it a site, or leave those out.",
+            " no pooling, layer_sweep, gpus or chat setting. Give it a site, or leave those out.",
+        )
+        require(
+            (self.prompt or "").count("{text}") <= 1,
+            f"The prompt of {self.model} holds {{text}} more than once; keep one.",
         )
 
 
@@ -54,14 +75,55 @@ class SplitSettings:
 class ProbeSettings:
     """The linear probes and their tests."""
 
-    alpha: float = Field(default=1.0, gt=0)
-    """Ridge's penalty."""
-    c: float = Field(default=1.0, gt=0)
-    """The logistic probe's inverse penalty."""
+    alpha: float | Literal["auto"] = "auto"
+    """Ridge's penalty; `auto` chooses it inside each training split."""
+    c: float | Literal["auto"] = "auto"
+    """The logistic probe's inverse penalty, or `auto`."""
     permutations: int = Field(default=200, ge=0, le=100_000)
     """Shuffles of the labels; no p-value is below 1 / (1 + permutations)."""
     controls: int = Field(default=20, ge=1, le=10_000)
     """Random directions, and directions of permuted scores, to ablate on each split."""
+    centre: bool | None = None
+    """Subtract the training rows' mean before scaling vectors; if unset, when alpha is `auto`."""
+
+    def __post_init__(self) -> None:
+        for name, value in (("alpha", self.alpha), ("c", self.c)):
+            require(
+                value == "auto" or value > 0,
+                f"probes.{name} is {value}; set it above 0, or to auto.",
+            )
+
+    @property
+    def centres(self) -> bool:
+        return self.alpha == "auto" if self.centre is None else self.centre
+
+
+@section
+class DoseSettings:
+    """Steering: the probe's direction is added to a language model's stream while it writes."""
+
+    enabled: bool = field(default=False, metadata=UNKEYED)
+    """Whether to steer each representation that has a site."""
+    judge: str | None = field(default=None, metadata=UNKEYED)
+    """The representation whose probe rates the texts; if unset, one of another model."""
+    doses: tuple[float, ...] = (2.0, 4.0, 8.0)
+    """Each is tried both ways. A dose of 1 moves the probe by the ratings' standard deviation."""
+    prompts: int = Field(default=32, ge=4)
+    """Rated sentences whose openings are continued."""
+    opening: int = Field(default=3, ge=1)
+    """Tokens of a sentence that are kept."""
+    tokens: int = Field(default=20, ge=1)
+    """Tokens that are written."""
+    directions: int = Field(default=10, ge=3, le=1000)
+    """Random directions, each tried at the largest dose."""
+    batch_size: int = Field(default=64, ge=1)
+    """Texts written at once."""
+
+    def __post_init__(self) -> None:
+        require(
+            self.doses and all(0 < dose <= 1000 for dose in self.doses),
+            f"steering.doses is {list(self.doses)}; list numbers above 0, up to 1000.",
+        )
 
 
 @section
@@ -118,9 +180,9 @@ class SpectrumConfig(Config):
 
     pipeline: str = "spectrum"
     """Which study to run."""
-    data: RatedDataSettings = field(default_factory=RatedDataSettings)
+    data: DataSettings = field(default_factory=DataSettings)
     representations: dict[str, Representation | None] = field(default_factory=dict)
-    """By name: model, and optionally site, pooling, layer_sweep and gpus. null drops one."""
+    """By name: model, and optionally site, pooling, prompt and others. null drops one."""
     tfidf: bool = True
     """Whether to run the TF-IDF baseline."""
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
@@ -129,6 +191,7 @@ class SpectrumConfig(Config):
     mlp: MlpSettings = field(default_factory=MlpSettings)
     layers: LayerSettings = field(default_factory=LayerSettings)
     umap: UmapSettings = field(default_factory=UmapSettings)
+    steering: DoseSettings = field(default_factory=DoseSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,6 +205,12 @@ class SpectrumConfig(Config):
             self.has_vectors or self.models or self.tfidf,
             "There is nothing to probe; name a representation, or set --tfidf true.",
         )
+        if self.steering.enabled:
+            require(
+                self.judges,
+                "Steering needs a language model; give a representation a site, like"
+                " blocks.6.hook_resid_post.",
+            )
 
     @property
     def has_vectors(self) -> bool:
@@ -152,6 +221,31 @@ class SpectrumConfig(Config):
     def models(self) -> dict[str, Representation]:
         named = {} if self.has_vectors else self.representations
         return {name: model for name, model in named.items() if model is not None}
+
+    @property
+    def names(self) -> list[str]:
+        return [VECTORS] if self.has_vectors else [*self.models, *[TFIDF] * self.tfidf]
+
+    @property
+    def judges(self) -> dict[str, str]:
+        """For each representation that is steered, the one that rates its texts.
+
+        A model could pass its own probe with text that means nothing to any other reader.
+        """
+        models, wanted, judges = self.models, self.steering.judge, {}
+        for name in (name for name in models if models[name].site and self.steering.enabled):
+            others = [other for other in models if models[other].model != models[name].model]
+            others = sorted(others, key=lambda n: bool(models[n].site)) + [TFIDF] * self.tfidf
+            require(
+                others, f"Steering {name} needs another model to rate its texts, or --tfidf true."
+            )
+            require(
+                wanted in (None, *others),
+                f"steering.judge is {wanted!r}; the texts of {name} need a probe that does not read"
+                f" the same model: {', '.join(others)}.",
+            )
+            judges[name] = wanted or others[0]
+        return judges
 
 
 CONFIG = SpectrumConfig

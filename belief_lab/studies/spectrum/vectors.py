@@ -8,8 +8,8 @@ from safetensors import safe_open
 from belief_lab.datamodules.rated import read_rated
 from belief_lab.language.sentences import Encoder, load_encoder
 from belief_lab.probing.holdouts import Features, Holdout, Labels, Matrix, make_holdouts
-from belief_lab.probing.lexical import fit_lexicon
-from belief_lab.probing.vectors import unit_rows
+from belief_lab.probing.lexical import choose_terms, fit_lexicon
+from belief_lab.probing.scaling import dense_features
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Source, Stage, derive_seed, stage
@@ -80,11 +80,11 @@ def embed(
 
 
 @stage("vectors", seeded=False)
-def keep_vectors(job: Job, out: Embedding, *, file: Source) -> None:
+def keep_vectors(job: Job, out: Embedding, *, file: Source, rows: list[int]) -> None:
     vectors = read_rated(RatedDataSettings(file.location)).vectors
     assert vectors is not None
-    out.places.write(np.arange(len(vectors)))
-    out.shard(0).write({VECTORS: vectors})
+    out.places.write(np.arange(len(rows)))
+    out.shard(0).write({VECTORS: vectors[rows]})
 
 
 @dataclass(frozen=True)
@@ -93,17 +93,16 @@ class Vectors:
 
     stage: Embedding
     site: str | None = None
+    centre: bool = False
 
     def whole(self) -> Matrix:
-        """Every row's unit vector; TF-IDF is fitted on all rows, so this is not for scoring."""
-        if self.site:
-            return unit_rows(self.stage.rows(self.site))
-        texts = self.stage.texts.read()
-        return fit_lexicon(texts).vectors(texts)
+        """Every row's unit vector, with all rows taken as training rows; so not for scoring."""
+        rows = np.arange(len(self.stage.places.read() if self.site else self.stage.texts.read()))
+        return self.features()(Holdout(rows, rows[:0]))
 
     def features(self) -> Features:
         if self.site:
-            x = self.whole()
-            return lambda _: x
+            return dense_features(self.stage.rows(self.site), self.centre)
         texts = self.stage.texts.read()
-        return lambda holdout: fit_lexicon([texts[n] for n in holdout.train]).vectors(texts)
+        kind = choose_terms(texts)
+        return lambda holdout: fit_lexicon([texts[n] for n in holdout.train], kind).vectors(texts)

@@ -1,0 +1,98 @@
+"""What stands around a sentence when a model reads it: a start token, a prompt, a chat template."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from belief_lab.errors import require
+from belief_lab.language.models import start_token
+
+SLOT = "{text}"
+
+
+@dataclass(frozen=True)
+class Framed:
+    """A sentence's own tokens, and those around it."""
+
+    before: list[int]
+    own: list[int]
+    after: list[int]
+    truncated: bool
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.before + self.own + self.after
+
+
+@dataclass(frozen=True)
+class Framing:
+    start_token: bool = True
+    """Position 0 is an attention sink, of huge norm. A start token keeps the sentence off it."""
+    prompt: str | None = None
+    """The sentence takes the place of `{text}` in it, or else follows it."""
+    chat: bool = False
+
+    def around(self, tokenizer: Any = None) -> tuple[str, str]:
+        """The text before a sentence and after it."""
+        whole = self.prompt or ""
+        whole += SLOT * (SLOT not in whole)
+        if self.chat:
+            require(
+                tokenizer.chat_template,
+                f"{tokenizer.name_or_path} has no chat template; leave `chat` out, or name an"
+                " instruction-tuned model.",
+            )
+            turn = [{"role": "user", "content": whole}]
+            whole = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        before, _, after = whole.partition(SLOT)
+        return before, after
+
+    def tokenize(self, tokenizer: Any, texts: Sequence[str], limit: int) -> list[Framed]:
+        """At most `limit` tokens each. It is the sentence that is cut, and never its frame."""
+        before, after = self.around(tokenizer)
+        written = [before + text + after for text in ("", "a", *texts)]
+        empty, filled, *rows = tokenizer(written, add_special_tokens=not self.chat, verbose=False)[
+            "input_ids"
+        ]
+        if self == BARE:
+            empty = []
+        start = [] if self.chat or not self.start_token else _missing_start(tokenizer)
+        spelt = {} if self == BARE else _spelt_out(tokenizer)
+        framed = []
+        for text, row in zip(texts, rows, strict=True):
+            first = _shared(row, empty, filled)
+            last = len(row) - _shared(*(each[first:][::-1] for each in (row, empty, filled)))
+            own = [piece for token in row[first:last] for piece in spelt.get(token, [token])]
+            room = limit - len(start) - first - len(row[last:])
+            require(own, f"The tokenizer finds no token in {text[:60]!r}.")
+            require(
+                room > 0,
+                f"The prompt or chat template fills all {limit} tokens; shorten it, or raise"
+                " --embedding.max_tokens.",
+            )
+            framed.append(Framed(start + row[:first], own[:room], row[last:], len(own) > room))
+        return framed
+
+
+BARE = Framing(start_token=False)
+"""The paper's reading: whatever the tokenizer gives counts as the sentence."""
+
+
+def _missing_start(tokenizer: Any) -> list[int]:
+    firsts = {tokenizer.encode("a", add_special_tokens=special)[0] for special in (True, False)}
+    return [start_token(tokenizer)] if len(firsts) == 1 else []
+
+
+def _spelt_out(tokenizer: Any) -> dict[int, list[int]]:
+    """Special tokens as plain text, so that a sentence that quotes one does not end its turn."""
+    return {
+        number: tokenizer.encode(token.content, add_special_tokens=False, split_special_tokens=True)
+        for number, token in tokenizer.added_tokens_decoder.items()
+        if token.special and number != tokenizer.unk_token_id
+    }
+
+
+def _shared(*rows: list[int]) -> int:
+    """How many tokens all rows begin with."""
+    differing = (n for n, tokens in enumerate(zip(*rows, strict=False)) if len(set(tokens)) > 1)
+    return next(differing, min(map(len, rows)))

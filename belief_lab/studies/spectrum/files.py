@@ -1,0 +1,76 @@
+"""The rated files of a run: the one that is probed, and those that its probes are tried on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from belief_lab.datamodules.rated import Rated, names_in, read_rated
+from belief_lab.errors import UserError, require
+from belief_lab.probing.holdouts import MIN_ROWS
+from belief_lab.runs.stages import derive_seed
+from belief_lab.settings.sentences import RatedDataSettings
+from belief_lab.studies.spectrum.settings import SpectrumConfig
+
+
+@dataclass(frozen=True)
+class OtherFile:
+    path: str
+    rated: Rated
+    unseen: np.ndarray
+    """Its rows that the probed file does not hold."""
+
+    def describe(self) -> str:
+        shared = len(self.rated.rows) - len(self.unseen)
+        return (
+            f"Transfer to {self.path}: {len(self.unseen):,} rows, leaving out {shared:,} that are"
+            f" also in the probed file. {' '.join(self.rated.notes)}"
+        )
+
+
+def read_files(config: SpectrumConfig) -> tuple[Rated, list[OtherFile]]:
+    def read(settings: RatedDataSettings) -> Rated:
+        rng = np.random.default_rng(derive_seed(config.seed, "rows"))
+        return read_rated(settings).sample(config.data.rows, settings.bins, rng)
+
+    rated, others = read(config.data), []
+    for entry in config.data.transfer:
+        path = entry if isinstance(entry, str) else entry.path or ""
+        require(
+            Path(path).expanduser().is_file(), f"data.transfer names {path!r}, which is not a file."
+        )
+        try:
+            other = read(_like(config.data, path) if isinstance(entry, str) else entry)
+        except UserError as error:
+            raise UserError(
+                f"{error} For a file in data.transfer, settings go in its own entry, like"
+                " [{path: other.csv, score_column: stars}]."
+            ) from None
+        others.append(OtherFile(path, other, _unseen(path, other, rated)))
+    return rated, others
+
+
+def _like(probed: RatedDataSettings, path: str) -> RatedDataSettings:
+    """The probed file's columns and tiers, as far as this file has the same names.
+
+    Otherwise a probe of `arousal` would be tried on a column that is found by default, `valence`.
+    """
+    own = RatedDataSettings(path)
+    return own if path.lower().endswith(".npz") else replace(own, **names_in(own, probed))
+
+
+def _unseen(path: str, other: Rated, probed: Rated) -> np.ndarray:
+    kinds = [
+        "sentences" if each.vectors is None else f"vectors of {each.vectors.shape[1]} columns"
+        for each in (other, probed)
+    ]
+    require(kinds[0] == kinds[1], f"{path} holds {kinds[0]}, and the probes read {kinds[1]}.")
+    seen = set(probed.contents())
+    unseen = np.flatnonzero([content not in seen for content in other.contents()])
+    require(
+        len(unseen) >= MIN_ROWS,
+        f"{path} has {len(unseen)} row(s) that are not in the probed file, and transfer needs"
+        f" {MIN_ROWS}.",
+    )
+    require(np.ptp(other.labels.score[unseen]), f"Every row of {path} has the same score.")
+    return unseen
