@@ -2,7 +2,8 @@
 
 FOLDER holds VADER's amazonReviewSnippets_GroundTruth.txt as vader_amazon.tsv, and EmoBank's
 emobank.csv and its meta.tsv as emobank_meta.tsv. Each file is probed with its groups and tried on
-the other, and each R² is set beside scikit-learn's own nested search on the same splits.
+the other, and each R² is set beside scikit-learn's own nested search on the same splits. The
+language model is steered with the Amazon reviews' probes.
 """
 
 import argparse
@@ -82,7 +83,8 @@ def main() -> None:
     for own, other in (files, files[::-1]):
         data = {"data.path": own, "data.transfer": [str(other)], "data.rows": options.rows}
         places = {"output_dir": options.out / own.stem, "cache_dir": cache}
-        results = belief_lab.open_run(belief_lab.run("spectrum", SETTINGS | data | places)).results
+        settings = SETTINGS | data | places | {"steering.enabled": own.stem == "amazon"}
+        results = belief_lab.open_run(belief_lab.run("spectrum", settings)).results
         for name, found in results["representations"].items():
             theirs = nested_r2(cache, results, name)
             print(f"{own.stem}, {name}: R² {found['ridge']['r2']:.3f}; scikit-learn {theirs:.3f}")

@@ -124,18 +124,6 @@ class MlpProbeBank(lightning.LightningModule):
             predictions.append(outputs.argmax(1) if self.n_tiers else outputs[:, 0] * sd + mean)
         return predictions
 
-    def failed(self) -> list[bool]:
-        """Whether each network's best weights do no better on its stopping rows than a constant."""
-        failures = []
-        for task, targets, best in zip(self.tasks, self.targets, self.best_loss, strict=True):
-            fit, stop = targets[task.fit], targets[task.stop]
-            if self.n_tiers:
-                constant = -_log_prior(fit.long().cpu().numpy(), self.n_tiers)[stop.long().tolist()]
-            else:
-                constant = (stop - fit.mean()).square().cpu().numpy()
-            failures.append(not best.item() < constant.mean())
-        return failures
-
     def _active(self) -> list[int]:
         return (self.stale < self.patience).nonzero()[:, 0].tolist()
 

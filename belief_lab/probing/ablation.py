@@ -24,7 +24,8 @@ class Erasure:
     write: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return x - np.outer(x @ self.read.astype(x.dtype), self.write.astype(x.dtype))
+        dtype = x.dtype if is_large(x) else float
+        return x - np.outer(x @ self.read.astype(dtype), self.write.astype(dtype))
 
 
 def unit(weights: np.ndarray) -> np.ndarray:
@@ -71,7 +72,7 @@ def refit_r2(
     """Ridge's test R², refitted on erased vectors."""
     train = score[holdout.train]
     if isinstance(x, np.ndarray):
-        erased = erasure(x if is_large(x) else x.astype(np.float64))
+        erased = erasure(x)
         predicted = fit_ridge(erased[holdout.train], train, alpha)(erased[holdout.test])
         return float(r2(score[holdout.test], predicted))
     # Erased rows are dense, so for sparse ones the erasure acts on the weights.

@@ -8,35 +8,38 @@ from safetensors.torch import load_file, save_file
 
 from belief_lab.errors import UserError
 from belief_lab.fit import main
+from belief_lab.language.framing import Framing
 from belief_lab.language.models import UnreachableError, model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.settings.sentences import EmbeddingSettings
-from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents
+from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents, tiny_tokenizer
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
 
 TEXTS = [*tiny_documents(6, words=(2, 20)), "a"]
 
 
-def assert_equals_hugging_face(name, job, batch_sizes, poolings):
+def assert_equals_hugging_face(name, job, batch_sizes, poolings, start_token=True):
     """Every block, against one unpadded sentence at a time."""
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModel.from_pretrained(name, dtype=torch.float32, attn_implementation="eager")
     blocks = model.h if hasattr(model, "h") else model.layers
-    last, expected = [], []
+    last, expected, start = [], [], [tokenizer.eos_token_id] * start_token
     blocks[-1].register_forward_hook(lambda _, __, output: last.append(output))
     for text in TEXTS:
         with torch.no_grad():
-            tokens = tokenizer(text, return_tensors="pt")["input_ids"]
+            tokens = torch.tensor([start + tokenizer.encode(text)])
             states = model(tokens, output_hidden_states=True).hidden_states
         expected.append(torch.cat([*states[1:-1], last[-1]]))  # the final state is after the norm
     sites = tuple(f"blocks.{n}.hook_resid_post" for n in range(len(blocks)))
     for batch_size, pooling in zip(batch_sizes, poolings, strict=True):
-        encoder = Encoder(model_source(name), sites, pooling)
+        encoder = Encoder(model_source(name), sites, pooling, Framing(start_token))
         found = load_encoder(encoder, EmbeddingSettings(batch_size), job)(TEXTS)
         ours = np.stack([found.vectors[site] for site in sites], axis=1)
-        theirs = np.array([s[:, -1] if pooling == "last" else s.mean(1) for s in expected])
+        theirs = np.array(
+            [s[:, -1] if pooling == "last" else s[:, len(start) :].mean(1) for s in expected]
+        )
         assert (np.linalg.norm(ours - theirs, axis=2) / np.linalg.norm(theirs, axis=2)).max() < 1e-4
 
 
@@ -45,7 +48,9 @@ def assert_equals_hugging_face(name, job, batch_sizes, poolings):
 def test_residuals_equal_hugging_faces_at_any_batch_size_and_padding(tmp_path, job, save, side):
     file = save(tmp_path / "model") / "tokenizer_config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"padding_side": side}))
-    assert_equals_hugging_face(file.parent, job, (1, 4, 7), ("last", "last", "mean"))
+    assert_equals_hugging_face(
+        file.parent, job, (1, 4, 7), ("last", "last", "mean"), side == "left"
+    )
 
 
 def test_smollm2_residuals_equal_hugging_faces(job):
@@ -77,6 +82,37 @@ def test_long_sentences_are_cut_and_counted(tmp_path, job, save, site, precision
     found = encode(["the river", "the river " * 9 + "winter", "the river " * 200])
     assert found.truncated.tolist() == [False, True, True]
     np.testing.assert_allclose(*found.vectors[site or OUTPUT][1:], atol=1e-6)
+
+
+def test_a_model_that_attends_both_ways_does_not_see_the_padding(tmp_path, job):
+    from transformers import BertConfig, BertForMaskedLM
+
+    tokenizer = tiny_tokenizer(pad_token="[PAD]", eos_token="[SEP]")
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = BertConfig(
+        vocab_size=len(tokenizer), intermediate_size=32, initializer_range=0.2, **sizes
+    )
+    BertForMaskedLM(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    site = "blocks.1.hook_resid_post"
+    encode = load_encoder(
+        Encoder(model_source(tmp_path), (site,), "mean"), EmbeddingSettings(), job
+    )
+    alone, beside = (encode(texts).vectors[site][-1] for texts in (TEXTS[-1:], TEXTS))
+    np.testing.assert_allclose(alone, beside, atol=1e-5)
+
+
+def test_a_sentence_model_takes_a_prompt(tmp_path, job):
+    source = model_source(save_sentence_model(tmp_path / "model"))
+
+    def vectors(texts, prompt=None):
+        encoder = Encoder(source, framing=Framing(prompt=prompt))
+        return load_encoder(encoder, EmbeddingSettings(), job)(texts).vectors[OUTPUT]
+
+    written = vectors(["question: the river", "question: the river answer", "the river"])
+    made = [vectors(["the river"], p)[0] for p in ("question: ", "question: {text} answer")]
+    np.testing.assert_allclose(made, written[:2], atol=1e-5)
+    assert not np.allclose(written[0], written[2], atol=1e-2)
 
 
 def test_nan_stops_the_run_before_it_is_cached(tmp_path, capsys):

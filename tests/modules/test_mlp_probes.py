@@ -12,9 +12,9 @@ from belief_lab.probing.holdouts import Labels
 from belief_lab.probing.linear import score_regression
 from belief_lab.probing.scaling import unit_rows
 from belief_lab.runs.training import fit
-from belief_lab.studies.spectrum.mlps import train_bank
+from belief_lab.studies.spectrum.mlps import failures, train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
-from benchmarks.mlp_probes import banks, figures, plain_loop
+from benchmarks.mlp_probes import banks, fits_of, plain_fit
 from benchmarks.rated_vectors import planted
 
 
@@ -28,11 +28,13 @@ def bank_of(tasks):
     return MlpProbeBank(tasks, **sizes, learning_rate=0.02, patience=3)
 
 
-def test_the_bank_does_as_well_as_scikit_learn():
-    data = planted(400, 32, splits=5)
-    ours, theirs = (figures(*data[1:], train(*data)) for train in (banks, plain_loop))
-    assert theirs["r2"] > 0.5
-    assert all(ours[name] > theirs[name] - 0.03 for name in ours), (ours, theirs)
+def test_the_bank_reaches_the_networks_that_scikit_learn_does():
+    for bank in banks(*planted(400, 32, splits=2)):
+        for task, (ours, our_loss) in zip(bank.tasks, fits_of(bank), strict=True):
+            theirs, their_loss = plain_fit(task, bank)
+            assert our_loss == pytest.approx(their_loss, rel=0.005)
+            assert np.isclose(ours, theirs, atol=0.1).mean() > 0.95
+            assert np.corrcoef(ours, task.targets[task.test])[0, 1] > 0.6
 
 
 def test_a_network_in_a_bank_equals_the_same_network_alone(job):
@@ -69,22 +71,23 @@ def test_a_network_sees_erased_rows(form):
     torch.testing.assert_close(network.first_layer(rows), torch.tensor(seen) @ network.first)
 
 
-def test_networks_train_on_a_small_file_of_nearly_equal_vectors_and_noise_is_flagged(job):
+def test_networks_train_on_a_small_file_of_nearly_equal_vectors(job):
     rng = np.random.default_rng(0)
     tier, rows = rng.integers(4, size=200), np.arange(200)
     x = unit_rows(3 * np.eye(32)[tier] + rng.normal(size=(200, 32)) + 300)
-
-    def train(targets, name):
-        tasks = [ProbeTask(x, targets, rows[80:], rows[40:80], rows[:40], n) for n in range(8)]
-        sizes = {"n_tiers": 4, "hidden": [128, 64], "steps_per_epoch": 1}
-        bank = MlpProbeBank(tasks, **sizes, learning_rate=0.0015, patience=5)
-        fit(job, bank, ProbeRows(tasks, 1), steps=200, shard=name)
-        return bank
-
-    bank = train(tier, "planted")
+    tasks = [ProbeTask(x, tier, rows[80:], rows[40:80], rows[:40], n) for n in range(8)]
+    sizes = {"n_tiers": 4, "hidden": [128, 64], "steps_per_epoch": 1}
+    bank = MlpProbeBank(tasks, **sizes, learning_rate=0.0015, patience=5)
+    fit(job, bank, ProbeRows(tasks, 1), steps=200, shard="planted")
     assert min(np.mean(made == tier[:40]) for made in bank.test_predictions()) > 0.75
-    assert not any(bank.failed())
-    assert all(train(np.where((rows >= 40) & (rows < 80), 3 - tier, tier), "wrong").failed())
+
+
+def test_a_network_that_gives_a_constant_is_flagged_even_if_it_is_mostly_right():
+    _, labels, holdouts = planted(100, 8, splits=3)
+    labels = replace(labels, tier=(labels.tier > 4).astype(int))
+    scores, tiers = ([each[h.test] for h in holdouts] for each in (labels.score, labels.tier))
+    scores[1], tiers[2] = 0.01 * scores[1], 0 * tiers[2]
+    assert vars(failures(labels, holdouts, scores, tiers)) == {"regressor": [1], "classifier": [2]}
 
 
 def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
@@ -93,8 +96,8 @@ def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
 
     def left(score, kind):
         own = Labels(1000 * score, labels.tier, labels.block)
-        made = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, 1, kind)
-        return score_regression(own, holdouts, made).r2
+        bank = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, [], kind)
+        return score_regression(own, holdouts, bank.test_predictions()).r2
 
     assert left(labels.score, "regressor") > 0.5
     assert left(labels.score, "leace") < 0.15

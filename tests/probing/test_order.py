@@ -18,8 +18,10 @@ def test_discriminants_divide_by_the_scatter_within_tiers():
 def test_a_planted_order_is_found_and_mere_clusters_are_not_though_ridge_reads_both():
     assert max(order_p([12] * 7, 0.5, 0.5, seed) for seed in range(3)) < 0.01
     assert np.mean([order_p([12] * 7, 0.5, 0, seed) for seed in range(10)]) > 0.3
-    x, tier = clusters([12] * 7, 0.5, 0, seed=0)
-    assert probe_vectors(x, tier=tier, n_splits=5, n_permutations=0).ridge.r2 > 0.3
+    x, tier = clusters([12] * 7, 1, 0, seed=0)
+    found = probe_vectors(x, tier=tier, n_splits=5, n_permutations=0)
+    assert found.ridge.r2 > 0.3
+    assert found.tier_order.p > 0.05
 
 
 @pytest.mark.parametrize(("count", "floor"), [(3, 1 / 3), (5, 1 / 60), (12, 1 / 2000)])

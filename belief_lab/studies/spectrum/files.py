@@ -34,10 +34,13 @@ def read_files(config: SpectrumConfig) -> tuple[Rated, list[OtherFile]]:
         return read_rated(settings).sample(config.data.rows, settings.bins, rng)
 
     rated, others = read(config.data), []
-    for entry in config.data.transfer:
+    entries = config.data.transfer
+    for entry in [entries] if isinstance(entries, str) else entries:
         path = entry if isinstance(entry, str) else entry.path or ""
         require(
-            Path(path).expanduser().is_file(), f"data.transfer names {path!r}, which is not a file."
+            Path(path).expanduser().is_file(),
+            f"data.transfer names {path!r}, which is neither a file nor a mapping with a file's"
+            " path and other settings of data.",
         )
         try:
             other = read(_like(config.data, path) if isinstance(entry, str) else entry)

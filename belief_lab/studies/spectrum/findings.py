@@ -138,9 +138,7 @@ def _sentences(found: Found) -> list[str]:
         lines.append(_steering("it", found["steering"]))
     for kind, splits in (found.get("mlp_failures") or {}).items():
         if splits:
-            lines.append(
-                f"The MLP {kind} learned nothing on {len(splits)} split(s), which lowers its mean."
-            )
+            lines.append(f"The MLP {kind} learned next to nothing on {len(splits)} split(s).")
     return lines
 
 

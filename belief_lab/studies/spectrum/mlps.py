@@ -7,6 +7,7 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.metrics import cohen_kappa_score, r2_score
 
 from belief_lab.errors import require
 from belief_lab.probing.ablation import fit_ablation, fit_leace
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 KINDS = ("regressor", "classifier", "ablated", "leace")
 STOPPING_PARTS = 10
+LEARNED = 0.05
+"""The least R², or Cohen's κ, of a network that has learned. A constant gets 0 at most."""
 BANK_WEIGHTS = 10_000_000
 """First-layer weights in one bank; with Adam's state and the best copy, 20 bytes each."""
 BANK_INPUTS = 100_000_000
@@ -32,17 +35,12 @@ BANK_INPUTS = 100_000_000
 
 class MlpPredictions(Stage):
     bank = as_named_arrays().each()
-    """By split, the predictions for its test rows; and the splits whose network `failed`."""
+    """By split, the predictions for its test rows."""
 
     def read(self, kind: str) -> list[np.ndarray]:
-        by_split = {n: made for bank in self._banks(kind) for n, made in bank.items()}
-        return [by_split[str(n)] for n in range(len(by_split) - 1)]
-
-    def failed(self, kind: str) -> list[int]:
-        return sorted(int(n) for bank in self._banks(kind) for n in bank["failed"])
-
-    def _banks(self, kind: str) -> list[dict[str, np.ndarray]]:
-        return [self.bank(file.stem).read() for file in self.path.glob(f"{kind}-*.safetensors")]
+        banks = [self.bank(file.stem).read() for file in self.path.glob(f"{kind}-*.safetensors")]
+        by_split = {int(n): made for bank in banks for n, made in bank.items()}
+        return [by_split[n] for n in range(len(by_split))]
 
 
 @stage("mlp_probes", parallel="shards")
@@ -71,8 +69,7 @@ def probe_with_mlps(
         kind, members = banks[name]
         own = {n: x(n) for n in members}
         bank = train_bank(job, kind, own, labels, holdouts, settings, alphas, name)
-        arrays = dict(zip(map(str, members), bank.test_predictions(), strict=True))
-        out.bank(name).write(arrays | {"failed": np.array(members)[bank.failed()]})
+        out.bank(name).write(dict(zip(map(str, members), bank.test_predictions(), strict=True)))
 
 
 def train_bank(
@@ -139,5 +136,18 @@ def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
         mlp_classifier=tier,
         mlp_locality=error_locality(tier.confusion),
         mlp_reason=None,
-        mlp_failures=Failures(mlps.failed("regressor"), mlps.failed("classifier")),
+        mlp_failures=failures(labels, holdouts, mlps.read("regressor"), mlps.read("classifier")),
     )
+
+
+def failures(
+    labels: Labels, holdouts: Sequence[Holdout], scores: list[np.ndarray], tiers: list[np.ndarray]
+) -> Failures:
+    failed = Failures([], [])
+    for n, holdout in enumerate(holdouts):
+        truth = labels.take(holdout.test)
+        if r2_score(truth.score, scores[n]) < LEARNED:
+            failed.regressor.append(n)
+        if np.ptp(truth.tier) and cohen_kappa_score(truth.tier, tiers[n]) < LEARNED:
+            failed.classifier.append(n)
+    return failed

@@ -61,7 +61,7 @@ class NoClassification:
 
 @dataclass(frozen=True)
 class Failures:
-    """Splits whose MLP did no better than a constant on its stopping rows. They still count."""
+    """Splits whose MLP did hardly better than a constant on the test rows. They still count."""
 
     regressor: list[int]
     classifier: list[int]

@@ -21,7 +21,7 @@ class DataSettings(RatedDataSettings):
 
     rows: int | None = Field(default=None, ge=20)
     """A file with more rows than this is sampled down to it, at random."""
-    transfer: list[str | RatedDataSettings] = field(default_factory=list)
+    transfer: list[str | RatedDataSettings] | str = field(default_factory=list)
     """Other rated files to try the probes on: each a path, or a mapping like this section."""
 
 

@@ -6,10 +6,12 @@ import sys
 import time
 
 import numpy as np
+import pandas
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, f1_score, mean_squared_error, r2_score
+from sklearn.preprocessing import normalize
 
 from belief_lab.errors import UserError
 from belief_lab.fit import main
@@ -76,7 +78,13 @@ class TestAFinishedRun:
             assert each["leace"]["ridge_r2"] < 1e-6
         assert len(found["qwen2_5"]["layer_sweep"]["layers"]) == 3
         gain = found["bge"]["ridge"]["r2"] - found["tfidf"]["ridge"]["r2"]
+        low, high = (found["bge"]["gain_over_tfidf"]["ridge_r2"][end] for end in ("low", "high"))
         assert found["bge"]["gain_over_tfidf"]["ridge_r2"]["mean"] == pytest.approx(gain)
+        pairs = {(pair["a"], pair["b"]): pair for pair in results["comparisons"]}
+        assert len(pairs) == 15
+        assert pairs["bge", "tfidf"]["difference"] == pytest.approx(gain)
+        assert pairs["bge", "tfidf"]["interval"] == [low, high]
+        assert pairs["bge", "mpnet"]["interval"] == [0, 0]  # one model under two names
 
     @pytest.mark.parametrize("name", ["minilm", "tfidf"])
     def test_its_figures_and_saved_probe_equal_a_plain_scripts(self, paper, name):
@@ -134,6 +142,8 @@ class TestAFinishedRun:
         expected = Ridge().fit(x, [row[1] for row in ROWS]).predict(x[:9])
         scores = score_sentences(paper[0], TEXTS[:9], "qwen2_5")
         np.testing.assert_allclose(scores.score, expected, atol=1e-4)
+        column = score_sentences(paper[0], pandas.DataFrame({"text": TEXTS[:9]}), "tfidf")
+        assert column.score.tolist() == score_sentences(paper[0], TEXTS[:9], "tfidf").score.tolist()
         with pytest.raises(UserError, match="list of one or more texts"):
             score_sentences(paper[0], "one sentence")
 
@@ -143,10 +153,11 @@ class TestAFinishedRun:
         assert texts == [SCRIPT, "'" + FORMULA, *TEXTS[2:]]
         assert "<script>alert" not in (folder / "report.html").read_text("utf-8")
         kept = {name: results["representations"][name] for name in ("qwen2_5", "tfidf")}
-        page = report(folder, results | {"representations": kept})
+        page = report(folder, results | {"representations": kept, "comparisons": []})
         (tmp_path / "report.html").write_text(page, "utf-8")
-        visit = open_report(tmp_path / "report.html")
-        assert (visit.errors, visit.requests, visit.drawn, visit.undrawn) == ([], [], 21, 0)
+        visit = open_report(tmp_path / "report.html", width=390)
+        assert (visit.errors, visit.requests, visit.drawn, visit.undrawn) == ([], [], 23, 0)
+        assert visit.overflow <= 0
         assert "<b>high (166)" in visit.text
 
     def test_tensorboard_has_scalars_hyperparameters_and_the_projector(self, paper):
@@ -235,8 +246,12 @@ def test_a_users_own_vectors(command, tmp_path):
         results = command("spectrum", tmp_path, "--data.path", path, "--umap.enabled=false", *SMALL)
         assert list(results["representations"]) == ["vectors"]
         scores = score_sentences(tmp_path, sign * x)
-        np.testing.assert_allclose(scores.score, Ridge().fit(x, labels.score).predict(x), atol=1e-4)
-        expected = LogisticRegression().fit(x, labels.tier > 3).predict(x)
+        found, read = results["representations"]["vectors"], normalize(x - x.mean(axis=0))
+        expected = Ridge(found["ridge"]["alpha"]).fit(read, labels.score).predict(read)
+        np.testing.assert_allclose(scores.score, expected, atol=1e-4)
+        expected = (
+            LogisticRegression(C=found["logistic"]["c"]).fit(read, labels.tier > 3).predict(read)
+        )
         assert scores.tier == [str(int(tier)) for tier in expected]
 
 
