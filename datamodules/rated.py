@@ -2,23 +2,25 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
 
-from belief_lab.datamodules.columns import Layout, find_layout
+from belief_lab.datamodules.columns import NONE, Layout, find_layout
 from belief_lab.datamodules.numbers import as_number, is_number, read_scores
-from belief_lab.datamodules.tables import Row, check_rows, read_table
+from belief_lab.datamodules.tables import TOP_ROWS, Row, check_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
-from belief_lab.probing.tiers import quantile_tiers
-from belief_lab.probing.vectors import rate_vectors
+from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
+from belief_lab.probing.vectors import fingerprint, rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
@@ -30,7 +32,9 @@ BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of
 RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
 MAX_CHARACTERS = 20_000
 MAX_ARRAY_BYTES = 4_000_000_000
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "."}
+NUMBERED = re.compile(r"(\D*?)((?:(?<![^\W_])[-−+])?\d+(?:\.\d+)?)(\D*)")
+"""A dash after a letter, as in `level-2`, is a hyphen; elsewhere it is a minus."""
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -48,17 +52,44 @@ class Rated:
     skipped: list[int]
     notes: list[str]
     """How the file was read, in sentences."""
+    grouped: bool
     bundled: bool = False
 
+    def sample(self, count: int | None, bins: int, rng: np.random.Generator) -> "Rated":
+        """At most `count` rows, drawn at random and kept in the file's order."""
+        if count is None or count >= len(self.rows):
+            return self
+        kept = np.sort(rng.permutation(len(self.rows))[:count])
+        labels, tiers = self.labels.take(kept), self.tiers
+        labels = replace(labels, block=number_keys(labels.block.tolist()))
+        if BINNED_NOTE in self.notes:
+            tier, tiers = quantile_tiers(labels.score, bins)
+            labels = replace(labels, tier=tier)
+        texts = self.texts and [self.texts[n] for n in kept]
+        vectors = None if self.vectors is None else self.vectors[kept]
+        taken = replace(self, texts=texts, vectors=vectors, labels=labels, tiers=tiers)
+        note = f"A random {count:,} of these {len(self.rows):,} rows are used."
+        rows, repeated = [self.rows[n] for n in kept], count - len(set(taken.contents()))
+        return replace(taken, rows=rows, repeated=repeated, notes=[*self.notes, note])
+
+    def contents(self) -> Sequence[Hashable]:
+        """For each row, a key that its repeats share."""
+        if self.vectors is not None:
+            return [fingerprint(self.vectors, row) for row in range(len(self.vectors))]
+        return [_fold(text) for text in self.texts or ()]
+
     def describe(self) -> list[str]:
-        score, sizes = self.labels.score, np.bincount(self.labels.tier)
+        score, sizes = self.labels.score, np.bincount(self.labels.tier, minlength=len(self.tiers))
         tiers = ", ".join(f"{name} ({n:,})" for name, n in zip(self.tiers, sizes, strict=True))
         content = [self.texts, score.tolist(), self.labels.tier.tolist()]
         checksum = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
+        least, most, mean = score.min(), score.max(), score.mean()
+        digits = digits_to_tell_apart(np.array([least, most, mean]))
+        span = f"{least:.{digits + 2}g} to {most:.{digits + 2}g}"
         return [
             f"Read {len(score):,} rows; {self.repeated:,} repeated, {len(self.skipped):,} skipped.",
             *self.notes,
-            f"Scores run from {score.min():g} to {score.max():g}, mean {score.mean():.4g}.",
+            f"Scores run from {span}, mean {mean:.{digits}g}.",
             f"Tiers, low to high: {tiers}.",
             *([f"First row: {self.texts[0][:70]!r}; checksum {checksum}."] if self.texts else []),
         ]
@@ -78,6 +109,19 @@ def read_rated(settings: RatedDataSettings) -> Rated:
         raise UserError(f"{path}: {error}") from None
 
 
+def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any]:
+    """Those of another file's settings that name columns or tiers which this file has too."""
+    table = read_table(Path(str(file.path)).expanduser(), file)
+    headers = table.names or [cell for row in table.rows[:TOP_ROWS] for cell in row.cells]
+    known = {_fold(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
+    columns = {name: value for name, value in vars(other).items() if name.endswith("_column")}
+    shared = {n: v for n, v in columns.items() if v and _fold(str(v).replace("_", " ")) in known}
+    tiers = {_fold(str(name)) for name in _as_list(other.tier_order or [])}
+    if tiers and tiers <= {_fold(cell) for row in table.rows for cell in row.cells}:
+        shared["tier_order"] = other.tier_order
+    return shared
+
+
 def _read_vectors(path: Path, bins: int) -> Rated:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -92,11 +136,22 @@ def _read_vectors(path: Path, bins: int) -> Rated:
         raise UserError("It is not a whole npz of plain arrays; save it with np.savez.") from None
     check_rows(len(np.atleast_1d(vectors)))
     rated = rate_vectors(vectors, score, tier, groups, bins)
+    assert isinstance(rated.vectors, np.ndarray)
     notes = [f"Vectors have {rated.vectors.shape[1]:,} columns."]
     notes += [BINNED_NOTE] * (tier is None) + [RANKED_NOTE] * (score is None)
     notes += [_groups_note(rated.labels)] * (groups is not None)
     rows = list(range(len(rated.vectors)))
-    return Rated(None, rated.vectors, rated.labels, rated.tiers, rows, rated.repeated, [], notes)
+    return Rated(
+        None,
+        rated.vectors,
+        rated.labels,
+        rated.tiers,
+        rows,
+        rated.repeated,
+        [],
+        notes,
+        groups is not None,
+    )
 
 
 def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
@@ -104,7 +159,7 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}."]
     if layout.above:
         notes.append(f"Passed over as titles: {_listed(layout.above)}.")
-    rows, lacking = _complete(layout)
+    rows, lacking = _complete(layout, settings.tier_order)
     notes += [f"Skipped for having no {role}: {_listed(n)}." for role, n in lacking.items()]
     numbers = [row.number for row in rows]
     cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
@@ -136,17 +191,28 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     notes += [_groups_note(labels)] * (groups is not None)
     repeated = len(texts) - 1 - int(content.max())
     skipped = sorted(number for numbers in lacking.values() for number in numbers)
-    return Rated(texts, None, labels, tiers, numbers, repeated, skipped, notes, bundled)
+    return Rated(
+        texts, None, labels, tiers, numbers, repeated, skipped, notes, "group" in cells, bundled
+    )
 
 
-def _complete(layout: Layout) -> tuple[list[Row], dict[str, list[int]]]:
-    """The rows that have every cell, and the numbers of the others by what they lack."""
+def _complete(
+    layout: Layout, tier_order: str | Sequence | None
+) -> tuple[list[Row], dict[str, list[int]]]:
+    """The rows that have every cell, and the numbers of the others by what they lack.
+
+    `none` is a usual lowest tier, and so is `-` beside `+`. Any marker is a tier if it is listed.
+    """
+    tiers = {"none", *(_fold(str(name)) for name in _as_list(tier_order or []))}
+    if "tier" in layout.columns and "+" in {r.cells[layout.columns["tier"]] for r in layout.rows}:
+        tiers.add("-")
+    markers = {"score": MISSING, "tier": MISSING - tiers}
     rows: list[Row] = []
     lacking: dict[str, list[int]] = {}
     for row in layout.rows:
         for role, position in layout.columns.items():
             cell = row.cells[position]
-            if not cell or (role == "score" and cell.casefold() in MISSING):
+            if not cell or cell.casefold() in markers.get(role, ()):
                 lacking.setdefault(role, []).append(row.number)
                 break
         else:
@@ -196,6 +262,8 @@ def _order_tiers(
         order, how = list(wanted), "as given"
     elif all(isinstance(key, float) for key in names):
         order, how = sorted(names), "by their numbers"
+    elif score is None and (numbered := _by_number_within(list(names))):
+        order, how = numbered, "by the numbers in their names"
     else:
         listed = ", ".join(names.values())
         unknown = f"The order of the tiers ({listed}) is not known"
@@ -209,6 +277,17 @@ def _order_tiers(
         order, how = [seen[n] for n in np.argsort(means)], "by their mean score"
     tier = np.array([order.index(key) for key in keys])
     return tier, [names[key] for key in order], f"Tiers are ordered {how}."
+
+
+def _by_number_within(keys: list[str | float]) -> list[str | float] | None:
+    """Names that differ in one number alone, like `__label__1` or `2 stars`, in its order."""
+    found = [NUMBERED.fullmatch(str(key)) for key in keys]
+    parts = [(match[1], as_number(match[2]), match[3]) for match in found if match]
+    frames = {(before, after.removesuffix("s")) for before, _, after in parts}
+    numbers = [number for _, number, _ in parts]
+    if len(frames) != 1 or len(set(numbers)) != len(keys):
+        return None
+    return [keys[n] for n in np.argsort(numbers)]
 
 
 def _as_list(order: str | Sequence) -> Sequence:

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from belief_lab.probing.holdouts import Holdout, Labels, inner_holdouts
-from belief_lab.probing.linear import (
-    fit_logistic,
-    fit_ridge,
-    score_classification,
-    score_regression,
-)
+from belief_lab.probing.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.probing.linear import fit_ridge, score_classification, score_regression
 from belief_lab.probing.metrics import r2, spread
+from belief_lab.probing.penalties import Penalty
+from belief_lab.probing.scaling import centre_of, dense_features, unit_rows
+from belief_lab.probing.study import fit_split, tuned_splits
 
 INNER_PARTS = 4
 
@@ -29,6 +27,8 @@ class LayerScores:
     """The share of a row's nearest neighbours, outside its own block, that have its tier."""
     silhouette: float
     """Of the tiers, by cosine distance."""
+    alpha: float
+    """The median of Ridge's penalty over splits."""
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,30 @@ def sweep_layers(
     labels: Labels,
     holdouts: Sequence[Holdout],
     *,
-    alpha: float,
-    c: float,
+    alpha: Penalty,
+    c: Penalty,
+    centre: bool = False,
     neighbours: int,
     rng: np.random.Generator,
 ) -> Sweep:
-    """Sweep (site, unit vectors of (rows, width)) pairs, holding one layer at a time."""
+    """Sweep (site, vectors of (rows, width)) pairs, holding one layer at a time."""
     inner = [inner_holdouts(labels.block, h.train, INNER_PARTS, INNER_PARTS, rng) for h in holdouts]
+    seed = rng.integers(2**32)  # every layer chooses its penalties on the same folds
     related = labels.block[:, None] == labels.block
     same_tier = labels.tier[:, None] == labels.tier
 
-    def predict(x: np.ndarray, h: Holdout) -> np.ndarray:
-        return fit_ridge(x[h.train], labels.score[h.train], alpha).predict(x[h.test])
-
-    def classify(x: np.ndarray, h: Holdout) -> np.ndarray:
-        return fit_logistic(x[h.train], labels.tier[h.train], c).predict(x[h.test])
-
     curve, merit, r2s, f1s = [], [], [], []
-    for site, x in layers:
-        score = score_regression(labels, holdouts, [predict(x, h) for h in holdouts])
-        tier = score_classification(labels, holdouts, [classify(x, h) for h in holdouts])
+    for site, raw in layers:
+        fits, merits = [], []
+        splits = tuned_splits(
+            dense_features(raw, centre), labels, holdouts, np.random.default_rng(seed)
+        )
+        for (tuner, x, holdout), folds in zip(splits, inner, strict=True):
+            fits.append(fit_split(tuner, x, holdout, labels, alpha, c)[0])
+            merits.append(np.mean([_ridge_r2(x, labels.score, f, fits[-1].alpha) for f in folds]))
+        score = score_regression(labels, holdouts, [fit.score for fit in fits])
+        tier = score_classification(labels, holdouts, [fit.tier for fit in fits])
+        x = unit_rows(raw, centre_of(raw) if centre else None)
         distance = (1 - x @ x.T).clip(0)
         np.fill_diagonal(distance, 0)
         curve.append(
@@ -84,9 +88,10 @@ def sweep_layers(
                 tier.f1_sd,
                 _coherence(distance, related, same_tier, neighbours),
                 float(silhouette_score(distance, labels.tier, metric="precomputed")),
+                float(np.median([fit.alpha for fit in fits])),
             )
         )
-        merit.append([np.mean([r2(labels.score[h.test], predict(x, h)) for h in i]) for i in inner])
+        merit.append(merits)
         r2s.append(score.r2_by_split)
         f1s.append(tier.f1_by_split)
 
@@ -102,6 +107,10 @@ def sweep_layers(
         chance_coherence=float(same_tier[~related].mean()),
         n_rows=len(labels.score),
     )
+
+
+def _ridge_r2(x: Matrix, score: np.ndarray, fold: Holdout, alpha: float) -> np.ndarray:
+    return r2(score[fold.test], fit_ridge(x[fold.train], score[fold.train], alpha)(x[fold.test]))
 
 
 def _coherence(

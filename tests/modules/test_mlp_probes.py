@@ -10,10 +10,11 @@ from belief_lab.modules.mlp_probes import MlpProbeBank
 from belief_lab.probing.ablation import fit_leace
 from belief_lab.probing.holdouts import Labels
 from belief_lab.probing.linear import score_regression
+from belief_lab.probing.scaling import unit_rows
 from belief_lab.runs.training import fit
-from belief_lab.studies.spectrum.mlps import train_bank
+from belief_lab.studies.spectrum.mlps import failures, train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
-from benchmarks.mlp_probes import banks, figures, plain_loop
+from benchmarks.mlp_probes import banks, fits_of, plain_fit
 from benchmarks.rated_vectors import planted
 
 
@@ -27,11 +28,13 @@ def bank_of(tasks):
     return MlpProbeBank(tasks, **sizes, learning_rate=0.02, patience=3)
 
 
-def test_the_bank_does_as_well_as_scikit_learn():
-    data = planted(400, 32, splits=5)
-    ours, theirs = (figures(*data[1:], train(*data)) for train in (banks, plain_loop))
-    assert theirs["r2"] > 0.5
-    assert all(ours[name] > theirs[name] - 0.03 for name in ours), (ours, theirs)
+def test_the_bank_reaches_the_networks_that_scikit_learn_does():
+    for bank in banks(*planted(400, 32, splits=2)):
+        for task, (ours, our_loss) in zip(bank.tasks, fits_of(bank), strict=True):
+            theirs, their_loss = plain_fit(task, bank)
+            assert our_loss == pytest.approx(their_loss, rel=0.005)
+            assert np.isclose(ours, theirs, atol=0.1).mean() > 0.95
+            assert np.corrcoef(ours, task.targets[task.test])[0, 1] > 0.6
 
 
 def test_a_network_in_a_bank_equals_the_same_network_alone(job):
@@ -61,11 +64,30 @@ def test_a_resumed_bank_equals_an_unbroken_one(job, save_every):
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_network_sees_erased_rows(form):
     x, labels, _ = planted(120, 8)
-    erasure, rows = fit_leace(x, labels.score), [np.arange(120)]
-    erasing = bank_of([replace(task_of(form(x), labels), erasure=erasure)])
+    erasure, rows = fit_leace(x, labels.score), np.arange(120)
+    [network] = bank_of([replace(task_of(form(x), labels), erasure=erasure)]).networks
     mean = x[40:].mean(axis=0)
-    erased = bank_of([task_of(erasure(x - mean) + mean, labels)])
-    torch.testing.assert_close(erasing([0], rows), erased([0], rows))
+    seen = erasure(x - mean) / network.spread if form is np.array else erasure(x - mean) + mean
+    torch.testing.assert_close(network.first_layer(rows), torch.tensor(seen) @ network.first)
+
+
+def test_networks_train_on_a_small_file_of_nearly_equal_vectors(job):
+    rng = np.random.default_rng(0)
+    tier, rows = rng.integers(4, size=200), np.arange(200)
+    x = unit_rows(3 * np.eye(32)[tier] + rng.normal(size=(200, 32)) + 300)
+    tasks = [ProbeTask(x, tier, rows[80:], rows[40:80], rows[:40], n) for n in range(8)]
+    sizes = {"n_tiers": 4, "hidden": [128, 64], "steps_per_epoch": 1}
+    bank = MlpProbeBank(tasks, **sizes, learning_rate=0.0015, patience=5)
+    fit(job, bank, ProbeRows(tasks, 1), steps=200, shard="planted")
+    assert min(np.mean(made == tier[:40]) for made in bank.test_predictions()) > 0.75
+
+
+def test_a_network_that_gives_a_constant_is_flagged_even_if_it_is_mostly_right():
+    _, labels, holdouts = planted(100, 8, splits=3)
+    labels = replace(labels, tier=(labels.tier > 4).astype(int))
+    scores, tiers = ([each[h.test] for h in holdouts] for each in (labels.score, labels.tier))
+    scores[1], tiers[2] = 0.01 * scores[1], 0 * tiers[2]
+    assert vars(failures(labels, holdouts, scores, tiers)) == {"regressor": [1], "classifier": [2]}
 
 
 def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
@@ -74,8 +96,8 @@ def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
 
     def left(score, kind):
         own = Labels(1000 * score, labels.tier, labels.block)
-        made = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, 1, kind)
-        return score_regression(own, holdouts, made).r2
+        bank = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, [], kind)
+        return score_regression(own, holdouts, bank.test_predictions()).r2
 
     assert left(labels.score, "regressor") > 0.5
     assert left(labels.score, "leace") < 0.15
