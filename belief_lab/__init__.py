@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from belief_lab.errors import UserError
 
 if TYPE_CHECKING:
-    from belief_lab.api import FinishedRun, assess_cluster, open_run, run, sample_process
+    from belief_lab.api import FinishedRun, assess_cluster, open_run, run
     from belief_lab.estimator import SimplexModel
     from belief_lab.probing.vectors import probe_vectors
+    from belief_lab.sampling import sample_process
     from belief_lab.studies.spectrum.scoring import score_sentences
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
 _HOMES = {
     "SimplexModel": "estimator",
     "probe_vectors": "probing.vectors",
+    "sample_process": "sampling",
     "score_sentences": "studies.spectrum.scoring",
 }
 

@@ -1,6 +1,6 @@
-"""Calls for notebooks: run a config, open a run, sample a process, and get a verdict."""
+"""Calls for notebooks: run a config, open a run, and get a verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,6 @@ from belief_lab.runs.launch import is_follower
 from belief_lab.runs.results import dumped
 from belief_lab.settings.parse import as_arguments
 from belief_lab.studies import load_config, study_named
-from belief_lab.studies.geometry.settings import GeometryConfig
 
 
 @dataclass(frozen=True)
@@ -50,32 +49,6 @@ def open_run(folder: str | Path) -> FinishedRun:
     """Open a finished run of this or any earlier release. Of a sweep, open one run's folder."""
     path = Path(folder).expanduser()
     return FinishedRun(path, read_results(path))
-
-
-@dataclass(frozen=True)
-class Sequences:
-    tokens: np.ndarray
-    """(sequences, length)."""
-    beliefs: dict[str, np.ndarray]
-    """By component, the exact belief after each token: (sequences, length, states)."""
-    next_token: np.ndarray
-    """The exact distribution of the token that follows: (sequences, length, vocabulary)."""
-
-
-def sample_process(
-    components: Sequence[Mapping[str, Any]], n_sequences: int, length: int, *, random_state: int = 0
-) -> Sequences:
-    """Sample a product of independent processes, given as in a config's `process.components`."""
-    require(
-        len(components), "components is empty; give one like {'kind': 'mess3', 'x': …, 'a': …}."
-    )
-    require(min(n_sequences, length) > 0, "Set n_sequences and length to 1 or more.")
-    config = load_config("arrays", as_arguments({"process.components": components}))
-    assert isinstance(config, GeometryConfig)
-    process = config.process.build()
-    tokens = process.sample(n_sequences, length, np.random.default_rng(random_state))
-    beliefs = process.beliefs(tokens)
-    return Sequences(tokens, beliefs, process.predict(beliefs))
 
 
 def assess_cluster(
