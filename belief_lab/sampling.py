@@ -1,15 +1,13 @@
 """Sample a known process in a notebook, with its exact beliefs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from belief_lab.errors import require
-from belief_lab.settings.parse import as_arguments
-from belief_lab.studies import load_config
-from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.processes.kinds import build_process
 
 
 @dataclass(frozen=True)
@@ -20,6 +18,9 @@ class Sequences:
     """By component, the exact belief after each token: (sequences, length, states)."""
     next_token: np.ndarray
     """The exact distribution of the token that follows: (sequences, length, vocabulary)."""
+    states: dict[str, np.ndarray] = field(default_factory=dict)
+    """By component, the hidden state after each token: (sequences, length). A component whose
+    beliefs are not probabilities has none."""
 
 
 def sample_process(
@@ -30,9 +31,10 @@ def sample_process(
         len(components), "components is empty; give one like {'kind': 'mess3', 'x': …, 'a': …}."
     )
     require(min(n_sequences, length) > 0, "Set n_sequences and length to 1 or more.")
-    config = load_config("arrays", as_arguments({"process.components": components}))
-    assert isinstance(config, GeometryConfig)
-    process = config.process.build()
-    tokens = process.sample(n_sequences, length, np.random.default_rng(random_state))
-    beliefs = process.beliefs(tokens)
-    return Sequences(tokens, beliefs, process.predict(beliefs))
+    process, rng = build_process(components), np.random.default_rng(random_state)
+    tokens = process.sample(n_sequences, length, rng)
+    beliefs, own = process.beliefs(tokens), process.emissions(tokens)
+    states = {
+        n: h.sample_states(own[n], rng) for n, h in process.components.items() if h.is_simplex
+    }
+    return Sequences(tokens, beliefs, process.predict(beliefs), states)

@@ -7,7 +7,7 @@ from belief_lab.datamodules.stepped import SteppedData
 from belief_lab.processes.product import Process
 from belief_lab.runs.stages import derive_seed
 
-VALIDATION_SEQUENCES = 512
+VALIDATION_SEQUENCES, VALIDATION_TOKENS = 512, 8192
 
 
 class ProcessData(SteppedData):
@@ -20,7 +20,8 @@ class ProcessData(SteppedData):
 
     def val_dataloader(self) -> torch.utils.data.DataLoader:
         """One batch, the same on every rank, so that the figures do not depend on their number."""
-        batches = [self.held_out(VALIDATION_SEQUENCES, "validation")]
+        sequences = min(VALIDATION_SEQUENCES, max(8, VALIDATION_TOKENS // self.context))
+        batches = [self.held_out(sequences, "validation")]
         return torch.utils.data.DataLoader(batches, batch_size=None)  # type: ignore[arg-type]
 
     def held_out(self, sequences: int, *purpose: str | int) -> dict[str, torch.Tensor]:

@@ -1,5 +1,6 @@
 """A small TransformerLens model that learns to predict a known process."""
 
+from collections.abc import Callable
 from typing import Any
 
 import lightning
@@ -10,8 +11,9 @@ from torchmetrics import KLDivergence
 from transformer_lens.config import TransformerBridgeConfig
 from transformer_lens.model_bridge import TransformerBridge
 
-from belief_lab.geometry.simplex import belief_plane
+from belief_lab.geometry.recovery import planes
 from belief_lab.modules.schedules import warmup_cosine
+from belief_lab.processes.filtering import Hmm
 from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import least_squares
 
@@ -41,22 +43,23 @@ def prediction_scores(logits: torch.Tensor, exact: torch.Tensor) -> dict[str, fl
 
 
 class ToyTransformer(lightning.LightningModule):
-    """`simplices` says, for each component, whether its beliefs are probability vectors."""
+    """The beliefs of `components` are probed as it trains. `after_step` is told each step."""
 
     def __init__(
         self,
         architecture: dict[str, Any],
-        simplices: dict[str, bool],
+        components: dict[str, Hmm],
         exact_targets: bool,
         learning_rate: float,
         warmup_steps: int,
         decay: bool,
+        after_step: Callable[[TransformerBridge, int], None],
     ) -> None:
         super().__init__()
-        self.save_hyperparameters()
+        self.save_hyperparameters(ignore=["components", "after_step"])
         self.bridge = build_bridge(architecture)
         self.sites = [f"blocks.{i}.hook_resid_post" for i in range(architecture["n_layers"])]
-        self.simplices, self.exact_targets = simplices, exact_targets
+        self.components, self.exact_targets, self.after_step = components, exact_targets, after_step
         self.learning_rate, self.warmup_steps, self.decay = learning_rate, warmup_steps, decay
         self.kl = KLDivergence(sync_on_compute=False)
 
@@ -65,6 +68,9 @@ class ToyTransformer(lightning.LightningModule):
         loss = torch.nn.functional.cross_entropy(self.bridge(batch["tokens"]).flatten(0, 1), target)
         self.log("transformer/loss", loss)
         return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.after_step(self.bridge, self.global_step)
 
     def validation_step(self, batch: Batch) -> None:
         logits, cache = self.bridge.run_with_cache(batch["tokens"], names_filter=self.sites)
@@ -75,7 +81,7 @@ class ToyTransformer(lightning.LightningModule):
             "transformer/kl_to_optimal": self.kl.compute().item(),
             "transformer/top1": prediction_scores(logits, batch["exact"])["top1"],
         }
-        truth = {name: _rows(batch[f"belief/{name}"]) for name in self.simplices}
+        truth = {name: _rows(batch[f"belief/{name}"]) for name in self.components}
         for site in self.sites:
             read = _read_beliefs(_rows(cache[site]), truth)
             fits = [r2(truth[name][-len(b) :], b) for name, b in read.items()]
@@ -93,10 +99,10 @@ class ToyTransformer(lightning.LightningModule):
     def _draw(self, truth: dict[str, np.ndarray], read: dict[str, np.ndarray]) -> Figure:
         figure = Figure(figsize=(2.2 * len(truth), 4.4), layout="constrained")
         axes = figure.subplots(2, len(truth), squeeze=False)
-        for column, (name, is_simplex) in enumerate(self.simplices.items()):
-            true = belief_plane(truth[name][-len(read[name]) :], is_simplex)
+        for column, (name, hmm) in enumerate(self.components.items()):
+            true, found = planes(hmm, truth[name][-len(read[name]) :], read[name])
             colours = np.c_[(true + 1) / 2, (1 - true.mean(1)) / 2].clip(0, 1)
-            views = {name: true, "read from the last block": belief_plane(read[name], is_simplex)}
+            views = {name: true, "read from the last block": found}
             for axis, (title, points) in zip(axes[:, column], views.items(), strict=True):
                 axis.scatter(*points.T, c=colours, s=1)
                 axis.set_title(title, fontsize=9)

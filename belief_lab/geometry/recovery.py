@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from belief_lab.stats.regression import r2
+from belief_lab.geometry.simplex import belief_plane
+from belief_lab.processes.filtering import Hmm
+from belief_lab.stats.arrays import Absent
+from belief_lab.stats.regression import principal_axes, r2
 from belief_lab.stats.ridge import least_squares
 
 
@@ -24,6 +27,8 @@ class Recovery:
     mean_r2: float
     mean_leakage: float | None
     components: list[Match]
+    unscored: Absent[dict[str, str]] = None
+    """Components that are left out of the means, each with the reason."""
 
 
 def belief_r2(x: np.ndarray, beliefs: Mapping[str, np.ndarray], train: np.ndarray) -> np.ndarray:
@@ -55,6 +60,20 @@ def state_accuracy(weights: np.ndarray, beliefs: np.ndarray, train: np.ndarray) 
     """How often the likeliest state, read linearly from the weights, is the true likeliest."""
     read = least_squares(weights[train], beliefs[train])(weights[~train])
     return float(np.mean(read.argmax(1) == beliefs[~train].argmax(1)))
+
+
+def planes(hmm: Hmm, true: np.ndarray, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and read beliefs as points to draw, the true ones within [−1, 1]²."""
+    if hmm.is_simplex or hmm.readout.tolist() == [1, 0, 0]:
+        return belief_plane(true, hmm.is_simplex), belief_plane(read, hmm.is_simplex)
+    return principal_planes(true, read)
+
+
+def principal_planes(true: np.ndarray, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same, along the two directions in which the true beliefs vary most."""
+    centre, axes = true.mean(0), principal_axes(true)[1][:, :2]
+    axes = axes / np.abs((true - centre) @ axes).max().clip(1e-12)
+    return (true - centre) @ axes, (read - centre) @ axes
 
 
 def densities(plane: np.ndarray, latents: np.ndarray, bins: int) -> np.ndarray:

@@ -1,69 +1,9 @@
-"""Generalised hidden Markov models, and the named ones."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The named processes. Entry (i, j) of token k's matrix is P(k and state j | state i)."""
 
 import numpy as np
 
-from belief_lab.errors import UserError, require
-from belief_lab.stats.arrays import Array
-
-
-@dataclass(frozen=True)
-class Hmm:
-    """P(k) = η T[k] u, after which η ← η T[k] / P(k)."""
-
-    matrices: Array
-    """T: (tokens, states, states)."""
-    start: Array
-    """The first η: (states,)."""
-    readout: Array
-    """u: (states,). All ones for an ordinary HMM."""
-
-    @property
-    def vocabulary(self) -> int:
-        return len(self.matrices)
-
-    @property
-    def is_simplex(self) -> bool:
-        """Whether beliefs are probability vectors. A Bloch Walk's are not."""
-        return bool((self.readout == 1).all() and (self.matrices >= 0).all())
-
-    def predict(self, beliefs: np.ndarray) -> np.ndarray:
-        """The next token's distribution: (..., states) → (..., tokens)."""
-        return beliefs @ (self.matrices @ self.readout).T
-
-    def update(self, beliefs: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Beliefs (sequences, states) after each sequence's token."""
-        moved = np.einsum("si,sij->sj", beliefs, self.matrices[tokens])
-        return moved / (moved @ self.readout)[:, None]
-
-    def beliefs(self, tokens: np.ndarray) -> np.ndarray:
-        """The belief after each token: (sequences, positions) → (sequences, positions, states)."""
-        belief = np.tile(self.start, (len(tokens), 1))
-        history = []
-        for column in tokens.T:
-            belief = self.update(belief, column)
-            history.append(belief)
-        return np.stack(history, axis=1)
-
-    def probability(self, tokens: np.ndarray) -> float:
-        """The probability of one sequence."""
-        weight = self.start
-        for token in tokens:
-            weight = weight @ self.matrices[token]
-        return float(weight @ self.readout)
-
-    def sample(self, sequences: int, length: int, rng: np.random.Generator) -> np.ndarray:
-        """Tokens: (sequences, length)."""
-        belief = np.tile(self.start, (sequences, 1))
-        tokens = np.empty((sequences, length), np.int64)
-        for position in range(length):
-            cumulative = self.predict(belief).cumsum(1)
-            draws = rng.random((sequences, 1)) * cumulative[:, -1:]
-            tokens[:, position] = (draws >= cumulative[:, :-1]).sum(1)
-            belief = self.update(belief, tokens[:, position])
-        return tokens
+from belief_lab.errors import require
+from belief_lab.processes.filtering import Hmm, from_matrices
 
 
 def mess3(x: float, a: float) -> Hmm:
@@ -92,43 +32,80 @@ def markov_chain(states: int, stay: float) -> Hmm:
     return Hmm(matrices, np.full(states, 1 / states), np.ones(states))
 
 
-def from_matrices(matrices: list[list[list[float]]], start: list[float] | None = None) -> Hmm:
-    """An HMM from T[k][i][j] = P(token k and state j | state i); it starts stationary if unset."""
-    try:
-        table = np.array(matrices, float)
-    except ValueError:
-        raise UserError("An HMM's matrices must all be square and of one size.") from None
-    require(
-        table.ndim == 3 and table.shape[1] == table.shape[2] and len(table) > 1,
-        f"An HMM needs a square matrix for each of two or more tokens, not shape {table.shape}.",
-    )
-    require((table >= 0).all(), "An HMM's matrices hold probabilities; one is negative or missing.")
-    totals = table.sum((0, 2))
-    worst = int(np.abs(totals - 1).argmax())
-    require(
-        abs(totals[worst] - 1) < 1e-6,
-        f"Row {worst} of the HMM's matrices sums to {totals[worst]:.7g} over tokens; make it 1.",
-    )
-    n = table.shape[1]
-    if start is None:
-        balance = np.r_[table.sum(0).T - np.eye(n), np.ones((1, n))]
-        start = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0].clip(0).tolist()
-    first = np.array(start, float)
-    require(
-        first.shape == (n,) and (first >= 0).all() and abs(first.sum() - 1) < 1e-6,
-        f"An HMM's start must be {n} probabilities that sum to 1.",
-    )
-    return Hmm(table, first, np.ones(n))
+def wing(a: float = 0.98, x: float = 0.4) -> Hmm:
+    """Three states that stay with probability a. While it stays, only the middle one emits 0."""
+    _check("wing", a=a, x=x)
+    b = (1 - a) / 2
+    zero = [[0, b, 0], [0, x * a, b / 2], [b, 0, 0]]
+    return from_matrices([zero, [[a, 0, b], [b, (1 - x) * a, b / 2], [0, b, a]]])
+
+
+def strata(a: float = 0.97, t0: float = 0.38, t1: float = 0.54) -> Hmm:
+    """Three states that stay with probability a, and then emit 0 at the rates t0, t1 and never."""
+    _check("strata", a=a, t0=t0, t1=t1)
+    zero = a * np.diag([t0, t1, 0])
+    return from_matrices([zero.tolist(), (_sticky(3, a) - zero).tolist()])
+
+
+def arch(a: float = 0.99) -> Hmm:
+    """Four states that stay with probability a, and three tokens."""
+    _check("arch", a=a)
+    zero, one = a * np.diag([0.8, 0.2, 0.4, 0.6]), a * np.diag([0, 0.4, 0.3, 0.16])
+    one[1, 3] = 0.4 * (1 - a) / 3
+    return from_matrices(np.stack([zero, one, _sticky(4, a) - zero - one]).tolist())
+
+
+def rrxor(p1: float = 0.5, p2: float = 0.5) -> Hmm:
+    """Two random bits, which are 1 with probabilities p1 and p2, and then their XOR."""
+    _check("rrxor", p1=p1, p2=p2)
+    first = {(0, 0, 1): 1 - p1, (0, 1, 2): p1}
+    second = {(1, 0, 4): 1 - p2, (1, 1, 3): p2, (2, 0, 3): 1 - p2, (2, 1, 4): p2}
+    return _machine(first | second | {(3, 1, 0): 1, (4, 0, 0): 1})
+
+
+def zero_one_random(p: float = 0.5) -> Hmm:
+    """A 0, a 1, and then a bit that is 1 with probability p."""
+    _check("zero_one_random", p=p)
+    return _machine({(0, 0, 1): 1, (1, 1, 2): 1, (2, 0, 0): 1 - p, (2, 1, 0): p})
+
+
+def even(p: float = 0.5) -> Hmm:
+    """Ones come in pairs, and a pair starts with probability p."""
+    _check("even", p=p)
+    return _machine({(0, 0, 0): 1 - p, (0, 1, 1): p, (1, 1, 0): 1})
+
+
+def golden_mean(p: float = 0.5) -> Hmm:
+    """A 1 follows a 0 with probability p, and never follows a 1."""
+    _check("golden_mean", p=p)
+    return _machine({(0, 0, 0): 1 - p, (0, 1, 1): p, (1, 0, 0): 1})
+
+
+def simple_nonunifilar_source(p: float = 0.5, q: float = 0.5) -> Hmm:
+    """It leaves state 0 unseen with probability p, and returns with probability q, emitting 1."""
+    _check("sns", p=p, q=q)
+    return _machine({(0, 0, 0): 1 - p, (0, 0, 1): p, (1, 0, 1): 1 - q, (1, 1, 0): q})
+
+
+def coin(p: float = 0.5) -> Hmm:
+    """Independent bits that are 1 with probability p. With one state, it is for mixtures."""
+    _check("coin", p=p)
+    return _machine({(0, 0, 0): 1 - p, (0, 1, 0): p})
+
+
+def _machine(edges: dict[tuple[int, int, int], float]) -> Hmm:
+    """From the probability of each (state, bit, next state)."""
+    states = 1 + max(edges)[0]
+    matrices = np.zeros((2, states, states))
+    for (state, bit, following), probability in edges.items():
+        matrices[bit, state, following] = probability
+    return from_matrices(matrices.tolist())
+
+
+def _check(kind: str, **probabilities: float) -> None:
+    for name, value in probabilities.items():
+        require(0 <= value <= 1, f"{kind} has {name} = {value}; set it from 0 to 1.")
 
 
 def _sticky(size: int, diagonal: float) -> np.ndarray:
     return np.where(np.eye(size, dtype=bool), diagonal, (1 - diagonal) / (size - 1))
-
-
-KINDS: dict[str, Callable[..., Hmm]] = {
-    "mess3": mess3,
-    "bloch": bloch_walk,
-    "markov": markov_chain,
-    "hmm": from_matrices,
-}
-"""What a config can name. A function's signature gives the kind's parameters and their types."""

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from belief_lab.processes.hmm import Hmm
+from belief_lab.processes.filtering import Hmm
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,17 @@ class Process:
     @property
     def vocabulary(self) -> int:
         return prod(self.shape)
+
+    @property
+    def informative(self) -> dict[str, Hmm]:
+        """The components whose belief depends on the tokens. No other has an R²."""
+        return {name: hmm for name, hmm in self.components.items() if hmm.is_informative}
+
+    @property
+    def unscored(self) -> dict[str, str]:
+        """The others, each with the reason."""
+        reason = "no token changes its belief, so it has no R²"
+        return dict.fromkeys(sorted(self.components.keys() - self.informative.keys()), reason)
 
     def sample(self, sequences: int, length: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens: (sequences, length)."""

@@ -1,33 +1,14 @@
 """Settings for a known process and the toy transformer that learns it."""
 
-from collections import Counter
 from dataclasses import field
-from inspect import signature
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError, validate_call
+from pydantic import Field
 
-from belief_lab.errors import UserError, require
-from belief_lab.processes.hmm import KINDS, Hmm
+from belief_lab.errors import require
+from belief_lab.processes.kinds import build_process, parameters_of
 from belief_lab.processes.product import Process
 from belief_lab.settings.common import section
-
-MAX_VOCABULARY = 8192
-
-
-def build_component(component: dict[str, Any]) -> Hmm:
-    given = dict(component)
-    name = given.pop("kind", None)
-    require(str(name) in KINDS, f"A component's kind is {name!r}; name one of {', '.join(KINDS)}.")
-    try:
-        signature(KINDS[name]).bind(**given)
-        return validate_call(KINDS[name])(**given)
-    except TypeError:
-        takes, got = " and ".join(signature(KINDS[name]).parameters), ", ".join(given) or "nothing"
-        raise UserError(f"A {name} component takes {takes}; it was given {got}.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"A {name} component's {first['loc'][0]}: {first['msg']}.") from None
 
 
 @section
@@ -38,26 +19,20 @@ class ProcessSettings:
     """Independent parts, such as {kind: mess3, x: 0.05, a: 0.85}."""
 
     def __post_init__(self) -> None:
-        size = self.build().vocabulary
         require(
-            size <= MAX_VOCABULARY,
-            f"process.components multiply to {size:,} tokens; the limit is {MAX_VOCABULARY:,}.",
+            not self.components or self.build().informative,
+            "No token ever changes the belief of this process, so there is nothing to look for."
+            " A chain starts in its stationary distribution, which may be one absorbing state; if"
+            " so, give it a `start`. A coin needs another beside it, in a mixture.",
         )
 
     @property
-    def kinds(self) -> list[dict[str, Any]]:
-        """Less the nulls that format 1 stored for every other kind's parameters."""
-        return [{n: v for n, v in each.items() if v is not None} for each in self.components]
+    def kinds(self) -> list[tuple[str, dict[str, Any]]]:
+        """Equal for two ways of writing one process."""
+        return [parameters_of(each) for each in self.components]
 
     def build(self) -> Process:
-        """Components are named by kind and order: mess3_0, mess3_1, bloch_0."""
-        seen: Counter[str] = Counter()
-        parts = {}
-        for component in self.kinds:
-            hmm, name = build_component(component), component["kind"]
-            parts[f"{name}_{seen[name]}"] = hmm
-            seen[name] += 1
-        return Process(parts)
+        return build_process(self.components)
 
 
 @section
@@ -74,8 +49,8 @@ class TransformerSettings:
     """Of each ReLU MLP."""
     targets: Literal["exact", "sampled"] = "exact"
     """Train on the exact next-token distribution, or on the sampled token."""
-    steps: int = Field(default=2400, ge=1)
-    """Training steps."""
+    steps: int = Field(default=2400, ge=0)
+    """Training steps. With 0, the untrained network is studied."""
     batch_size: int = Field(default=64, ge=1)
     """Fresh sequences in a step, over all devices."""
     learning_rate: float = Field(default=2e-3, ge=1e-9)

@@ -1,5 +1,6 @@
 """Sample a known process, and train a toy transformer on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from belief_lab.settings.process import TransformerSettings
 from belief_lab.stats.splits import assign_splits
 from belief_lab.steps.corpus import Chunking
 
-SCORED_BATCHES, SCORED_SEQUENCES = 32, 512
+SCORED_BATCHES, SCORED_SEQUENCES, SCORED_TOKENS = 32, 512, 8192
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Toy(Stage):
 
     scores = as_json(ToyScores)
 
+    def at(self, step: int) -> "Toy":
+        """The network as it was after so many steps, if those were kept."""
+        return Toy(self.path / f"step-{step}", f"{self.fingerprint}-{step}")
+
     def export(self, bridge: Any, architecture: dict[str, Any]) -> None:
         weights = {name: value.cpu().numpy() for name, value in bridge.state_dict().items()}
         write_arrays(self.path / NATIVE_WEIGHTS, weights)
@@ -46,7 +51,13 @@ class Toy(Stage):
 
 @stage("transformer", parallel="ddp", runs_model=True)
 def train_transformer(
-    job: Job, out: Toy, *, process: Process, settings: TransformerSettings, context: int
+    job: Job,
+    out: Toy,
+    *,
+    process: Process,
+    settings: TransformerSettings,
+    context: int,
+    kept_steps: Sequence[int] = (),
 ) -> None:
     import torch
 
@@ -55,23 +66,31 @@ def train_transformer(
     from belief_lab.runs.training import fit
 
     architecture = _architecture(job, settings, process.vocabulary, context)
+
+    def keep(bridge: Any, step: int) -> None:
+        if step in kept_steps and not job.rank:
+            out.at(step).export(bridge, architecture)
+
     module = ToyTransformer(
         architecture,
-        {name: hmm.is_simplex for name, hmm in process.components.items()},
+        process.informative,
         settings.targets == "exact",
         settings.learning_rate,
         settings.warmup_steps,
         settings.decay,
+        keep,
     )
+    keep(module.bridge, 0)
     data = ProcessData(process, context, settings.batch_size, job.seed)
-    fit(job, module, data, steps=settings.steps, validate_every=max(50, settings.steps // 6))
+    if settings.steps:
+        fit(job, module, data, steps=settings.steps, validate_every=max(50, settings.steps // 6))
     if job.rank:
         return
     bridge = module.to(job.device).eval().bridge
-    scores = []
+    scores, sequences = [], min(SCORED_SEQUENCES, max(1, SCORED_TOKENS // context))
     with torch.no_grad():
         for number in range(SCORED_BATCHES):
-            batch = data.held_out(SCORED_SEQUENCES, "score", number)
+            batch = data.held_out(sequences, "score", number)
             logits = bridge(batch["tokens"].to(job.device)).cpu()
             scores.append(prediction_scores(logits, batch["exact"]))
     out.scores.write(ToyScores(**{n: float(np.mean([s[n] for s in scores])) for n in scores[0]}))

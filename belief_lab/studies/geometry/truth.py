@@ -1,7 +1,7 @@
 """Stages that score the findings against a known process."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,9 +9,17 @@ from scipy.sparse import csc_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.geometry.candidates import Cluster
-from belief_lab.geometry.recovery import Recovery, belief_r2, densities, match, state_accuracy
-from belief_lab.geometry.simplex import alignment_error, belief_plane
+from belief_lab.geometry.recovery import (
+    Recovery,
+    belief_r2,
+    densities,
+    match,
+    planes,
+    state_accuracy,
+)
+from belief_lab.geometry.simplex import alignment_error
 from belief_lab.processes.product import Process
+from belief_lab.runs import console
 from belief_lab.runs.files import as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.regression import lookup, principal_axes, r2
@@ -27,12 +35,13 @@ DRAWN_POINTS, DENSITY_BINS = 15_000, 20
 
 
 def true_beliefs(process: Process, rows: Rows, index: RowIndex) -> dict[str, np.ndarray]:
-    """Each component's belief after each row's token: (rows, states)."""
-    beliefs = {n: np.empty((len(index), len(h.start))) for n, h in process.components.items()}
+    """Each informative component's belief after each row's token: (rows, states)."""
+    beliefs = {n: np.empty((len(index), len(h.start))) for n, h in process.informative.items()}
     for shard in np.unique(index.shard):
         mine = index.shard == shard
-        for name, values in process.beliefs(rows.chunks(shard).tokens).items():
-            beliefs[name][mine] = values[index.chunk[mine], index.position[mine]]
+        values = process.beliefs(rows.chunks(shard).tokens)
+        for name, own in beliefs.items():
+            own[mine] = values[name][index.chunk[mine], index.position[mine]]
     return beliefs
 
 
@@ -101,10 +110,12 @@ def score_recovery(
             features = each.features(known.dense, known.index.position)
             scores[proposal.method][proposal.id] = known.score(features)
     found |= {method: match(own, list(known.beliefs)) for method, own in scores.items()}
+    found = {name: replace(own, unscored=process.unscored or None) for name, own in found.items()}
+    console.say(*(f"{name} is left out: {why}." for name, why in process.unscored.items()))
     baselines = Baselines(float(np.mean(by_token)), by_chance, before, by_residual.mean())
     by_component = {
         name: ComponentBaselines(by_token[i], by_residual[i], hmm.is_simplex, len(hmm.start))
-        for i, (name, hmm) in enumerate(process.components.items())
+        for i, (name, hmm) in enumerate(process.informative.items())
     }
     out.recovery.write((found, baselines, by_component))
     out.drawings.write(_drawings(process, known, clusters))
@@ -157,21 +168,22 @@ def _drawings(
     shown = np.flatnonzero(~train)[: max(2500, DRAWN_POINTS // len(process.components))]
     centred = known.dense - lookup(known.index.position, known.dense, train)
     components = centred @ principal_axes(centred[train])[1][:, :12]
-    drawings, planes = {"principal": components[shown].astype(np.float32)}, []
-    for name, hmm in process.components.items():
+    drawings, drawn = {"principal": components[shown].astype(np.float32)}, []
+    for name, hmm in process.informative.items():
         belief, emitted = known.beliefs[name], process.emissions(known.index.token)[name]
         read = least_squares(known.dense[train], belief[train])(known.dense[shown])
         by_token = lookup(emitted, components, train).var(0) / components.var(0).clip(1e-12)
-        planes.append(belief_plane(belief, hmm.is_simplex))
+        true, read = planes(hmm, belief, read)
+        drawn.append(true)
         drawings |= {
-            f"true/{name}": planes[-1][shown].astype(np.float32),
-            f"read/{name}": belief_plane(read, hmm.is_simplex).astype(np.float32),
+            f"true/{name}": true[shown].astype(np.float32),
+            f"read/{name}": read.astype(np.float32),
             f"token/{name}": emitted[shown].astype(np.int16),
             f"axes/{name}": np.sort(np.argsort(-by_token)[:2]),
         }
     for name, latents in clusters.items():
         values = known.latents[:, latents].toarray()
-        sums = np.stack([densities(plane, values, DENSITY_BINS) for plane in planes], 1)
+        sums = np.stack([densities(plane, values, DENSITY_BINS) for plane in drawn], 1)
         shades = np.sqrt(sums.clip(0) / sums.max((2, 3), keepdims=True).clip(1e-12))
         drawings[f"density/{name}"] = np.where(sums < 0, 0, 1 + 254 * shades).astype(np.uint8)
         drawings[f"latents/{name}"] = latents
