@@ -1,0 +1,1 @@
+"""The tracking study: does a model keep a given belief?"""

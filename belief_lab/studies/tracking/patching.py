@@ -1,0 +1,169 @@
+"""Stages that give test rows another row's belief, and measure how the output moves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from belief_lab.language.cursor import Cursor, gather
+from belief_lab.language.models import ModelSource, load_model
+from belief_lab.language.reader import Model
+from belief_lab.language.sites import Site
+from belief_lab.runs import console
+from belief_lab.runs.files import as_array, as_arrays
+from belief_lab.runs.folder import Run
+from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.steering.edits import Edit
+from belief_lab.studies.tracking.reading import Stream, with_bos
+from belief_lab.studies.tracking.sources import Source
+from belief_lab.studies.tracking.texts import CACHED_TOKENS, Texts, Writer, next_token
+from belief_lab.tracking import moves
+from belief_lab.tracking.claims import Claim
+from belief_lab.tracking.documents import Documents, Rows
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Each array but the first has a row for each trial."""
+
+    encoding: np.ndarray
+    document: np.ndarray
+    position: np.ndarray
+    moves: np.ndarray
+    direction: np.ndarray
+    whole: np.ndarray
+
+
+class Planned(Stage):
+    trials = as_arrays(Trials)
+
+
+class Patched(Stage):
+    along = as_array().each("document-{:07}")
+
+
+def assess_use(
+    run: Run, source: Source, model: ModelSource, stream: Stream, site: str
+) -> tuple[moves.Patching | None, Claim]:
+    config = source.config
+    count, windows = config.patching.trials, sorted(set(config.patching.windows))
+    if not count:
+        return None, Claim(reason="patching.trials is 0")
+    planned = run.stage(
+        plan_trials, stream=stream, site=site, count=count, window=windows[-1], writer=source.writer
+    )
+    trials = planned.trials.read()
+    if len(np.unique(trials.document[trials.whole > moves.STILL])) < 3:
+        return None, Claim(reason="too few test rows share a token and differ in what they predict")
+    patched = run.stage(
+        patch,
+        source=model,
+        texts=stream.texts,
+        planned=planned,
+        site=site,
+        windows=windows,
+        alphabet=source.alphabet,
+    )
+    along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
+    found, claim = moves.score_moves(
+        along, trials.whole, trials.document, windows, config.margin, run.job.rng("used")
+    )
+    is_final = Site.parse(site).depth == source.sizes.layers
+    return moves.Patching(site, is_final, len(along), found), claim
+
+
+@stage("trials", runs_model=True)
+def plan_trials(
+    job: Job,
+    out: Planned,
+    *,
+    stream: Stream,
+    site: str,
+    count: int,
+    window: int,
+    writer: Writer | None,
+) -> None:
+    documents, rows = stream.texts.read(), stream.rows()
+    own, donors = moves.choose_pairs(rows, count, job.rng("pairs"))
+    if own.exact is not None and donors.exact is not None:
+        before, after = own.exact, donors.exact
+    elif writer and len(own):
+        chances = _continuations(load_model(writer.source, job), writer, documents, own)
+        mixed = (each.belief @ writer.transitions for each in (own, donors))
+        before, after = (np.einsum("rk,rkv->rv", b.astype(np.float32), chances) for b in mixed)
+    else:
+        before = after = np.empty((0, 0))
+    encoding = moves.encoding(stream.column(site), rows)
+    swaps = moves.belief_moves(documents, own, donors, window)
+    bayes = moves.bayes_direction(before, after)
+    out.trials.write(Trials(encoding, own.document, own.position, swaps, *bayes))
+
+
+@stage("patching", parallel="shards", runs_model=True)
+def patch(
+    job: Job,
+    out: Patched,
+    *,
+    source: ModelSource,
+    texts: Texts,
+    planned: Planned,
+    site: str,
+    windows: list[int],
+    alphabet: list[int] | None,
+) -> None:
+    """A text is read once. At each of its trials, only the widest window is read again."""
+    trials, tokens = planned.trials.read(), texts.read().tokens
+    if not (numbers := job.to_do(np.unique(trials.document).tolist(), out.along)):
+        return
+    model, columns = load_model(source, job), np.array(alphabet) if alphabet else None
+    for number in console.track(numbers, "patching"):
+        cursor, [text], along = Cursor.start(model), with_bos(model, tokens[[number]]), []
+        for trial in np.flatnonzero(trials.document == number):
+            end = len(text) - tokens.shape[1] + trials.position[trial] + 1
+            span = min(windows[-1], trials.position[trial] + 1)
+            vectors = trials.moves[trial, -span:] @ trials.encoding
+            edit = _variants(Site.parse(site), vectors, windows, job.rng("random", trial))
+            cursor.advance(text[: end - span])
+            chances = _edited(cursor, text[end - span : end], edit, columns)
+            along.append(((chances[1:] - chances[0]) @ trials.direction[trial]).reshape(-1, 2))
+        out.along(number).write(np.stack(along))
+
+
+def _variants(
+    site: Site, vectors: np.ndarray, windows: list[int], rng: np.random.Generator
+) -> Edit:
+    """No edit; then for each window the edit and its random twin."""
+    marks = np.arange(len(vectors), 0, -1) <= np.array([0, *np.repeat(windows, 2)])[:, None]
+    real = Edit(site, vectors[None], marks[-1:])
+    both = np.concatenate([real.matched(rng).vectors, real.vectors])
+    return replace(real, vectors=both[np.arange(len(marks)) % 2], positions=marks)
+
+
+def _edited(
+    cursor: Cursor, tokens: np.ndarray, edit: Edit, columns: np.ndarray | None
+) -> np.ndarray:
+    """The next token's probabilities after these, under each of an edit's rows."""
+    import torch
+
+    model, size, chances = cursor.model, max(1, CACHED_TOKENS // (cursor.position + 1)), []
+    for shifts in torch.from_numpy(edit.shifts(slice(None))).split(size):
+
+        def shifted(stream: torch.Tensor, shifts: torch.Tensor = shifts) -> torch.Tensor:
+            before = stream.shape[1] - len(tokens)
+            return stream + torch.nn.functional.pad(shifts.to(stream), (0, 0, before, 0))
+
+        with model.editing(edit.site, shifted):
+            [final] = cursor.branch(len(shifts)).read(np.tile(tokens, (len(shifts), 1)))
+        chances.append(next_token(model, final[:, -1], columns))
+    return np.concatenate(chances)
+
+
+def _continuations(model: Model, writer: Writer, documents: Documents, rows: Rows) -> np.ndarray:
+    """What follows each row's text under each prompt: (rows, prompts, tokens)."""
+    numbers, index = np.unique(rows.document, return_inverse=True)
+    found = []
+    for prompt in writer.prompts:
+        tokens = np.c_[np.tile(prompt, (len(numbers), 1)), documents.tokens[numbers]]
+        marked = np.zeros(tokens.shape, bool)
+        marked[index, len(prompt) + rows.position] = True
+        found.append(next_token(model, *gather(model, tokens, [], marked)))
+    return np.stack(found, 1)

@@ -1,0 +1,99 @@
+"""Swap one row's belief for another's, and ask whether the output moves as Bayes' does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.stats.regression import lookup
+from belief_lab.stats.ridge import least_squares
+from belief_lab.tracking.claims import Claim, Estimate, share
+from belief_lab.tracking.documents import Documents, Rows
+
+DONORS = 4
+"""Drawn for each row; the one whose belief is farthest is used, as near ones show nothing."""
+STILL = 1e-8
+
+
+@dataclass(frozen=True)
+class Window:
+    """The output's move along Bayes' move, as a share of Bayes' own."""
+
+    positions: int
+    moved: Estimate
+    random: Estimate
+    right_sign: float
+    """The share of trials that moved Bayes' way."""
+
+
+@dataclass(frozen=True)
+class Patching:
+    site: str
+    is_final: bool
+    """Whether no block follows the site, so that only the unembedding reads the edit."""
+    trials: int
+    windows: list[Window]
+
+
+def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:
+    """How the stream changes with the belief when the token is held fixed: (states, width)."""
+    known = ~rows.is_test
+    within = rows.belief - lookup(rows.symbol, rows.belief, known)
+    return least_squares(within[known], x[known]).weights
+
+
+def choose_pairs(rows: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
+    """Test rows in order, and for each a donor: one of another group with the same token."""
+    test, pairs = rows[rows.is_test], {}
+    for row in rng.permutation(len(test)):
+        others = np.flatnonzero((test.symbol == test.symbol[row]) & (test.group != test.group[row]))
+        if len(others):
+            drawn = rng.choice(others, DONORS)
+            pairs[row] = drawn[np.square(test.belief[drawn] - test.belief[row]).sum(1).argmax()]
+        if len(pairs) == count:
+            break
+    own, donors = np.array(sorted(pairs.items()), int).reshape(-1, 2).T
+    return test[own], test[donors]
+
+
+def belief_moves(documents: Documents, own: Rows, donors: Rows, window: int) -> np.ndarray:
+    """At the positions that end at each row: (trials, window, states); 0 before a text starts."""
+    back = np.arange(1 - window, 1)
+    ours, theirs = (
+        documents.beliefs[rows.document[:, None], (rows.position[:, None] + back).clip(0)]
+        for rows in (own, donors)
+    )
+    real = np.minimum(own.position, donors.position)[:, None] + back >= 0
+    return (theirs - ours) * real[..., None]
+
+
+def bayes_direction(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What a change of probabilities (trials, tokens) is projected on, and Bayes' own projection.
+
+    Each token counts by its relative change, so that likely tokens do not drown the rest.
+    """
+    direction = 2 * (after - before) / (after + before).clip(1e-30)
+    return direction, ((after - before) * direction).sum(1)
+
+
+def score_moves(
+    along: np.ndarray,
+    whole: np.ndarray,
+    groups: np.ndarray,
+    windows: list[int],
+    margin: float,
+    rng: np.random.Generator,
+) -> tuple[list[Window], Claim]:
+    """From the projections (trials, windows, 2) of the edit and of its random twin.
+
+    The claim is made at the widest window, which is the last.
+    """
+    found = [
+        Window(
+            size,
+            share(moved, whole, groups, rng),
+            share(random, whole, groups, rng),
+            float(np.mean(moved[whole > STILL] > 0)),
+        )
+        for size, (moved, random) in zip(windows, along.transpose(1, 2, 0), strict=True)
+    ]
+    return found, Claim.of(share(along[:, -1, 0] - along[:, -1, 1], whole, groups, rng), margin)

@@ -1,0 +1,169 @@
+"""Whose predictions are a model's? Two simple observers are fitted to its outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from belief_lab.processes.kinds import Component, build_process, names_of, parameters_of
+from belief_lab.processes.product import Process
+from belief_lab.stats.regression import r2
+from belief_lab.stats.ridge import least_squares
+from belief_lab.tracking.claims import Estimate, share
+from belief_lab.tracking.documents import Rows
+from belief_lab.tracking.rivals import leaky_counts
+
+EDGE = 1e-4
+RANGES = {("mess3", "x"): (EDGE, 0.5), ("bloch", "alpha"): (-10, 10), ("bloch", "beta"): (-10, 10)}
+"""Every other parameter is a probability."""
+FIXED = {"states", "weights", "start", "readout"}
+FREE_ENTRIES = 64
+"""An HMM given by its matrices has its non-zero entries free, if they are no more than this."""
+GUESSES, STARTS, STEPS = 24, 3, 30
+FITTED_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class Observer:
+    explained: float
+    """The share of the variance of the model's next-token probabilities, on test rows."""
+    parameters: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Observers:
+    bayes: Observer
+    """The process's own filter, with its parameters free."""
+    leaky: Observer
+    """A linear function of token counts that fade at a fitted rate."""
+    hypothesis: Observer
+    """The filter with the parameters that made the text."""
+    bayes_over_leaky: Estimate
+
+
+@dataclass(frozen=True)
+class _Free:
+    name: str
+    value: float
+    bounds: tuple[float, float] = (EDGE, 1 - EDGE)
+
+
+def fit_observers(
+    components: Sequence[Component],
+    symbols: np.ndarray,
+    predicted: np.ndarray,
+    rows: Rows,
+    rng: np.random.Generator,
+) -> Observers:
+    """From all documents' symbols, and the model's distribution at each row."""
+    test, process = rows.is_test, build_process(components)
+    train = np.flatnonzero(~test)[: max(2000, FITTED_VALUES // process.vocabulary)]
+
+    def outputs(process: Process, which: np.ndarray) -> np.ndarray:
+        numbers, index = np.unique(rows.document[which], return_inverse=True)
+        beliefs = process.beliefs(symbols[numbers]).items()
+        return process.predict({name: b[index, rows.position[which]] for name, b in beliefs})
+
+    def counter(decay: float) -> np.ndarray:
+        parts = zip(process.emissions(symbols).values(), process.shape, strict=True)
+        one_hot = np.concatenate([own[..., None] == np.arange(n) for own, n in parts], 2)
+        counts = leaky_counts(one_hot, decay)[rows.document, rows.position]
+        rates = counts / counts.sum(1, keepdims=True)
+        x = np.c_[rates, (1 - decay) * counts]
+        return least_squares(x[train], predicted[train])(x)
+
+    free = _free_parameters(components)
+    values = _best_fit(
+        lambda v: (
+            outputs(build_process(_filled(components, v)[0]), train) - predicted[train]
+        ).ravel(),
+        free,
+        rng,
+    )
+    fitted, values = _filled(components, values)
+    decay = _best_decay(lambda decay: np.square(counter(decay) - predicted)[train].sum())
+    names, seen = [each.name for each in free], predicted[test]
+    bayes, leaky = outputs(build_process(fitted), test), counter(decay)[test]
+    errors = [np.square(seen - guess).sum(1) for guess in (bayes, leaky, seen.mean(0))]
+    return Observers(
+        Observer(r2(seen, bayes), dict(zip(names, values, strict=True))),
+        Observer(r2(seen, leaky), {"decay": decay}),
+        Observer(r2(seen, outputs(process, test)), {each.name: each.value for each in free}),
+        share(errors[1] - errors[0], errors[2], rows.group[test], rng),
+    )
+
+
+def _best_fit(
+    residuals: Callable[[np.ndarray], np.ndarray], free: list[_Free], rng: np.random.Generator
+) -> np.ndarray:
+    """Least squares from the best few of some random guesses and the hypothesis.
+
+    Relabelling the states can give an equal fit; then the one nearest the hypothesis is taken.
+    """
+    if not free:
+        return np.empty(0)
+    low, high = np.transpose([each.bounds for each in free])
+    given = np.clip([each.value for each in free], low, high)
+    guesses = rng.uniform(low, high, (GUESSES, len(free)))
+    starts = [given, *sorted(guesses, key=lambda v: np.square(residuals(v)).sum())[: STARTS - 1]]
+    fits = [
+        optimize.least_squares(residuals, v, bounds=(low, high), max_nfev=STEPS) for v in starts
+    ]
+    least = min(fit.cost for fit in fits)
+    equal = [fit.x for fit in fits if fit.cost <= least * (1 + 1e-4) + 1e-9]
+    return min(equal, key=lambda values: np.abs(values - given).sum())
+
+
+def _best_decay(error: Callable[[float], float]) -> float:
+    grid = 1 - np.geomspace(1, EDGE, 17)
+    best = int(np.argmin([error(decay) for decay in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(optimize.minimize_scalar(error, bounds=bounds, options={"xatol": 1e-4}).x)
+
+
+def _free_parameters(components: Sequence[Component], prefix: str = "") -> list[_Free]:
+    free = []
+    for title, component in zip(names_of(components), components, strict=True):
+        own = f"{prefix}{title}." if prefix or len(components) > 1 else ""
+        for kind, name, value in _varied(component):
+            if name == "components":
+                free += _free_parameters(value, own)
+            elif name == "matrices":
+                table = np.array(value, float)
+                free += [_Free(f"{own}T{at}", table[*at]) for at in np.argwhere(table).tolist()]
+            else:
+                free.append(_Free(own + name, float(value), RANGES.get((kind, name), _Free.bounds)))
+    return free
+
+
+def _filled(components: Sequence[Component], values: Any) -> tuple[list[Component], list[float]]:
+    """The components with values in the order of `_free_parameters`, and those values as used."""
+    filled: list[Component] = []
+    used: list[float] = []
+    for component in components:
+        changed = dict(component)
+        for _, name, value in _varied(component):
+            rest = values[len(used) :]
+            if name == "components":
+                changed[name], taken = _filled(value, rest)
+            elif name == "matrices":
+                table = np.array(value, float)
+                entries = table > 0
+                table[entries] = rest[: entries.sum()]
+                table /= table.sum((0, 2), keepdims=True)
+                changed[name], taken = table.tolist(), table[entries].tolist()
+            else:
+                changed[name], taken = rest[0], [float(rest[0])]
+            used += taken
+        filled.append(changed)
+    return filled, used
+
+
+def _varied(component: Component) -> Iterator[tuple[str, str, Any]]:
+    kind, parameters = parameters_of(component)
+    for name, value in parameters.items():
+        too_many = name == "matrices" and np.count_nonzero(value) > FREE_ENTRIES
+        if not (name in FIXED or too_many or kind == "ghmm"):
+            yield kind, name, value

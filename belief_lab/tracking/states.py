@@ -1,0 +1,106 @@
+"""Scores against the hidden state or label of natural text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr
+
+from belief_lab.stats.regression import lookup
+from belief_lab.stats.splits import Split
+from belief_lab.tracking.claims import Estimate, share
+from belief_lab.tracking.documents import Rows
+
+BINS = 10
+INTERIOR = 0.9
+"""A belief is interior while no state has this much."""
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Of all (row, state) pairs given about `stated`, the share whose state it truly was."""
+
+    stated: float
+    observed: float
+    pairs: int
+
+
+@dataclass(frozen=True)
+class Guesses:
+    position: float
+    """Tokens read, on average."""
+    rows: int
+    accuracy: float
+    log_loss: float
+    entropy: float
+    true_state: float
+    """The mean probability given to the true state or label."""
+
+
+@dataclass(frozen=True)
+class Guesser:
+    """One source of probabilities over the states or labels."""
+
+    overall: Guesses
+    by_position: list[Guesses]
+    rise: Estimate | None
+    """Accuracy in each text's last quarter, less that in its first."""
+    interior: float
+    calibration: list[Bin]
+    calibration_error: float
+    """The mean gap between stated and observed, over pairs."""
+
+
+def as_probabilities(values: np.ndarray, rows: Rows) -> np.ndarray:
+    """A softmax of a linear reading, fitted to the states of select rows."""
+    from sklearn.linear_model import LogisticRegression
+
+    assert rows.state is not None
+    select, chances = rows.split == Split.SELECT, np.zeros(values.shape)
+    x = values / (values[select].std(0).mean() or 1)
+    fitted = LogisticRegression(max_iter=1000).fit(x[select], rows.state[select])
+    chances[:, fitted.classes_] = fitted.predict_proba(x)
+    return chances
+
+
+def score_guesser(chances: np.ndarray, rows: Rows, rng: np.random.Generator) -> Guesser:
+    truth = np.arange(chances.shape[1]) == np.asarray(rows.state)[:, None]
+    given, right = chances[truth], truth[np.arange(len(rows)), chances.argmax(1)]
+    table = np.c_[right, -np.log(given.clip(1e-12)), entr(chances).sum(1), given]
+
+    def guesses(at: np.ndarray) -> Guesses:
+        return Guesses(rows.position[at].mean() + 1, int(at.sum()), *table[at].mean(0))
+
+    place = (chances * BINS).astype(int).clip(0, BINS - 1)
+    masks = [place == each for each in np.unique(place)]
+    bins = [Bin(chances[m].mean(), truth[m].mean(), int(m.sum())) for m in masks]
+    return Guesser(
+        guesses(np.ones(len(rows), bool)),
+        [guesses(at) for at in rows.by_position()],
+        _rise(right, rows, rng),
+        float(np.mean(chances.max(1) < INTERIOR)),
+        bins,
+        sum(abs(b.stated - b.observed) * b.pairs for b in bins) / chances.size,
+    )
+
+
+def graded_r(values: np.ndarray, rows: Rows) -> float | None:
+    """The correlation of a reading with the belief, among test rows of one state and position.
+
+    A probe that knows only the state, and how long the text has gone on, gets 0.
+    """
+    test = rows[rows.is_test]
+    cells = test.position * values.shape[1] + np.asarray(test.state)
+    everywhere = np.ones(len(test), bool)
+    read, true = (v - lookup(cells, v, everywhere) for v in (values[rows.is_test], test.belief))
+    scale = np.linalg.norm(read) * np.linalg.norm(true)
+    return float((read * true).sum() / scale) if scale > 1e-9 else None
+
+
+def _rise(right: np.ndarray, rows: Rows, rng: np.random.Generator) -> Estimate | None:
+    starts = np.unique(rows.document, return_index=True)[1]
+    texts = np.split(right, starts[1:])
+    long = np.array([len(text) >= 4 for text in texts])
+    if len(np.unique(groups := rows.group[starts][long])) < 2:
+        return None
+    rises = [t[-(len(t) // 4) :].mean() - t[: len(t) // 4].mean() for t in texts if len(t) >= 4]
+    return share(np.array(rises), np.ones(len(rises)), groups, rng)
