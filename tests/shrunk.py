@@ -40,6 +40,19 @@ SPECTRUM = {
     "layers.splits": 2,
     "umap.enabled": False,
 }
+TRACKING = {"data.documents": 20, "data.context": 12, "patching.trials": 12}
+TRACKED_TOY = TRACKING | {n: v for n, v in TOY.items() if n.startswith("transformer.")}
+TRACKED_TOY |= {"training.checkpoints": 2}
+WORDS = ["the", "house", "mind", "her"]
+"""Single tokens of the tiny models."""
+
+
+def tracking(config, model):
+    """Settings for a tracking config, with a tiny `model` in the place of any that it names."""
+    if not config.model.name:
+        return TRACKED_TOY
+    own = {"model.name": model, "data.words": WORDS, "prompts.writer": None}
+    return TRACKING | own | ({"data.documents": 80} if config.kind == "labelled" else {})
 
 
 def language(folder, save_model):

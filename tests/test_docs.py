@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from argparse import ArgumentParser
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def workspace(tmp_path_factory):
         (folder / "work" / name / "text.txt").write_text(text)
     tiny_models.save_gemma_scope(folder / "work/my_sae")
     save_csv(folder / "work/sentences.csv", rated_rows(60))
+    topics = (f"{text},{'ab'[n % 2]}\n" for n, text in enumerate(tiny_models.tiny_documents(80)))
+    (folder / "work/texts.csv").write_text("text,topic\n" + "".join(topics))
     np.savez(folder / "work/cluster.npz", **plant("triangle", 0))
     spectrum = shrunk.SPECTRUM | {"representations.smollm2": None}
     bert = save_sentence_model(folder / "bert")
@@ -44,6 +47,12 @@ def workspace(tmp_path_factory):
         if config.pipeline == "spectrum":
             small = override(config, spectrum)
             return override(small, {f"representations.{n}.model": bert for n in small.models})
+        if config.pipeline == "tracking":
+            small = override(config, shrunk.tracking(config, language["model.name"]))
+            sweep = {
+                name: values[:1] for name, values in config.sweep.items() if name != "model.name"
+            }
+            return replace(override(small, {"trainer.devices": 1}), sweep=sweep)
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time

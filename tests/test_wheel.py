@@ -8,7 +8,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from tests.shrunk import SPECTRUM, TOY, arguments
+from tests.shrunk import SPECTRUM, TOY, TRACKED_TOY, arguments
 from tests.tiny_spectrum import save_sentence_model
 
 ROOT = Path(__file__).parents[1]
@@ -19,7 +19,7 @@ def skipped(folder, names):
     return set(names) - set(SOURCES) if Path(folder) == ROOT else []
 
 
-def test_both_pipelines_run_beside_a_users_own_modules_folder(tmp_path, monkeypatch):
+def test_every_study_runs_beside_a_users_own_modules_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=skipped)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
@@ -35,7 +35,7 @@ def test_both_pipelines_run_beside_a_users_own_modules_folder(tmp_path, monkeypa
     (work / "modules/__init__.py").write_text("raise SystemExit('the wrong modules')")
     models = {"representations.minilm.model": save_sentence_model(tmp_path / "bert")}
     models |= {"representations.smollm2": None}
-    for name, settings in (("toy", TOY), ("spectrum", SPECTRUM | models)):
+    for name, settings in (("toy", TOY), ("spectrum", SPECTRUM | models), ("rrxor", TRACKED_TOY)):
         start = [python, "-m", "belief_lab.fit", "--config", name, *arguments(settings)]
         subprocess.run(start, cwd=work, check=True)
         results = json.loads((work / "checkpoints" / name / "results.json").read_text())

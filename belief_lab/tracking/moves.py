@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import t
 
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.ridge import least_squares
@@ -12,6 +13,8 @@ from belief_lab.tracking.documents import Documents, Rows
 DONORS = 4
 """Drawn for each row; the one whose belief is farthest is used, as near ones show nothing."""
 STILL = 1e-8
+TURNS = 12
+"""Random encodings, which the trials take in turn."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Window:
     positions: int
     moved: Estimate
     random: Estimate
+    chance: float
+    """What one random encoding in twenty would reach."""
     right_sign: float
     """The share of trials that moved Bayes' way."""
 
@@ -39,6 +44,13 @@ def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:
     known = ~rows.is_test
     within = rows.belief - lookup(rows.symbol, rows.belief, known)
     return least_squares(within[known], x[known]).weights
+
+
+def turned(encoding: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The encoding in random directions. Every move of the belief keeps its norm."""
+    axes, lengths = np.linalg.qr(encoding.T)
+    random, signs = np.linalg.qr(rng.normal(size=axes.shape))
+    return (random * np.sign(np.diag(signs)) @ lengths).T
 
 
 def choose_pairs(rows: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
@@ -85,15 +97,18 @@ def score_moves(
 ) -> tuple[list[Window], Claim]:
     """From the projections (trials, windows, 2) of the edit and of its random twin.
 
-    The claim is made at the widest window, which is the last.
+    Random edits average to nothing, but all trials share the one real encoding, and in a random
+    network that lines up with the output by luck. So the claim is the move beyond `chance`. It is
+    made at the widest window, which is the last.
     """
-    found = [
-        Window(
-            size,
-            share(moved, whole, groups, rng),
-            share(random, whole, groups, rng),
-            float(np.mean(moved[whole > STILL] > 0)),
-        )
-        for size, (moved, random) in zip(windows, along.transpose(1, 2, 0), strict=True)
-    ]
-    return found, Claim.of(share(along[:, -1, 0] - along[:, -1, 1], whole, groups, rng), margin)
+    turn = np.arange(len(whole)) % TURNS
+    found = []
+    for size, (moved, random) in zip(windows, along.transpose(1, 2, 0), strict=True):
+        by_turn = np.bincount(turn, random) / np.bincount(turn) / whole.mean()
+        chance = float(t.ppf(0.95, len(by_turn)) * np.sqrt(np.mean(by_turn**2)))
+        shares = share(moved, whole, groups, rng), share(random, whole, groups, rng)
+        found.append(Window(size, *shares, chance, float(np.mean(moved[whole > STILL] > 0))))
+    low, high = found[-1].moved.interval
+    return found, Claim.of(
+        Estimate(found[-1].moved.effect - chance, (low - chance, high - chance)), margin
+    )

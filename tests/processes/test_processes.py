@@ -1,3 +1,5 @@
+import re
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -6,10 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
+import belief_lab
 from belief_lab.errors import UserError
 from belief_lab.geometry.simplex import belief_plane
-from belief_lab.processes.hmm import bloch_walk, from_matrices, markov_chain, mess3
+from belief_lab.processes.filtering import from_matrices
+from belief_lab.processes.hmm import bloch_walk, markov_chain, mess3
+from belief_lab.processes.kinds import build_component
 from belief_lab.processes.product import Process
+from belief_lab.settings.process import ProcessSettings
 from belief_lab.studies import load_config
 
 seeds = st.integers(0, 2**32 - 1)
@@ -92,3 +98,157 @@ def test_a_visible_chains_belief_is_its_token():
 def test_bad_matrices_are_refused(matrices, start, message):
     with pytest.raises(UserError, match=message):
         from_matrices(matrices, start)
+
+
+B = 0.01
+WING = [[[0, B, 0], [0, 0.392, B / 2], [B, 0, 0]], [[0.98, 0, B], [B, 0.588, B / 2], [0, B, 0.98]]]
+STRATA = [np.diag([0.342, 0.486, 0]), [[0.558, 0.05, 0.05], [0.05, 0.414, 0.05], [0.05, 0.05, 0.9]]]
+ARCH = [
+    np.diag([0.56, 0.14, 0.28, 0.42]),
+    [[0, 0, 0, 0], [0, 0.28, 0, 0.04], [0, 0, 0.21, 0], [0, 0, 0, 0.112]],
+    [[0.14, 0.1, 0.1, 0.1], [0.1, 0.28, 0.1, 0.06], [0.1, 0.1, 0.21, 0.1], [0.1, 0.1, 0.1, 0.168]],
+]
+COINS = {"kind": "mixture", "components": [{"kind": "coin", "p": p} for p in (0.2, 0.9)]}
+NAMED = [
+    *({"kind": kind} for kind in ("wing", "strata", "arch")),
+    {"kind": "rrxor", "p1": 0.3, "p2": 0.8},
+    *(
+        {"kind": kind, "p": 0.3}
+        for kind in ("zero_one_random", "even", "golden_mean", "sns", "coin")
+    ),
+    {"kind": "mess3", "x": 0.1, "a": 0.7},
+    {"kind": "markov", "states": 3, "stay": 0.8},
+    {"kind": "mixture", "components": [{"kind": "even"}, {"kind": "mess3", "x": 0.1, "a": 0.7}]},
+]
+
+
+@pytest.mark.parametrize(
+    ("component", "matrices"),
+    [
+        ({"kind": "wing"}, WING),
+        ({"kind": "strata", "a": 0.9}, STRATA),
+        ({"kind": "arch", "a": 0.7}, ARCH),
+        ({"kind": "sns", "p": 0.3, "q": 0.6}, [[[0.7, 0.3], [0, 0.4]], [[0, 0], [0.6, 0]]]),
+    ],
+)
+def test_matrices_worked_by_hand(component, matrices):
+    np.testing.assert_allclose(build_component(component).matrices, matrices, atol=1e-12)
+
+
+@pytest.mark.parametrize("component", NAMED, ids=lambda component: component["kind"])
+def test_a_named_process_equals_its_enumerated_paths(component):
+    hmm, length = build_component(component), 4
+    n, words = len(hmm.start), np.array(list(product(range(hmm.vocabulary), repeat=length)))
+    paths = np.array(list(product(range(n), repeat=length + 1)))
+    joint = hmm.start[paths[:, 0]] * hmm.matrices[words[:, None], paths[:, :-1], paths[:, 1:]].prod(
+        2
+    )
+    ends = joint @ np.eye(n)[paths[:, -1]]
+    possible = ends.sum(1) > 1e-14
+    assert joint.sum() == pytest.approx(1)
+    np.testing.assert_allclose(
+        hmm.beliefs(words[possible])[:, -1],
+        ends[possible] / ends[possible].sum(1)[:, None],
+        atol=1e-9,
+    )
+    sample = belief_lab.sample_process([component], 20_000, length)
+    [states] = sample.states.values()
+    word = np.ravel_multi_index(sample.tokens.T, [hmm.vocabulary] * length)
+    path = np.ravel_multi_index(states.T, [n] * length)
+    expected = joint.reshape(len(words), n, -1).sum(1).ravel()
+    seen = np.bincount(word * n**length + path, minlength=len(expected))
+    assert not seen[expected < 1e-14].any()
+    assert (np.abs(seen - 20_000 * expected) < 5 * np.sqrt(20_000 * expected) + 2).all()
+
+
+@pytest.mark.parametrize(
+    ("component", "pattern", "share_of_ones"),
+    [
+        ({"kind": "even", "p": 0.3}, r"1*(0|11)*1?", 0.6 / 1.3),
+        ({"kind": "golden_mean", "p": 0.3}, r"(0|10)*1?", 0.3 / 1.3),
+        ({"kind": "zero_one_random", "p": 0.2}, r".{0,2}(01.)*(0|01)?", 1.2 / 3),
+        ({"kind": "rrxor", "p1": 0.2, "p2": 0.9}, r".{0,2}(000|011|101|110)*.{0,2}", 1.84 / 3),
+        ({"kind": "coin", "p": 0.2}, r".*", 0.2),
+    ],
+)
+def test_the_textbook_processes_write_their_languages(component, pattern, share_of_ones):
+    tokens = belief_lab.sample_process([component], 500, 30).tokens
+    assert all(re.fullmatch(pattern, "".join(map(str, row))) for row in tokens)
+    assert tokens.mean() == pytest.approx(share_of_ones, abs=0.015)
+
+
+def test_a_mixtures_belief_is_the_posterior_over_its_parts():
+    sample = belief_lab.sample_process([COINS | {"weights": [0.25, 0.75]}], 50, 9)
+    ones = sample.tokens.sum(1)
+    odds = 3 * (0.9 / 0.2) ** ones * (0.1 / 0.8) ** (9 - ones)
+    np.testing.assert_allclose(sample.beliefs["mixture_0"][:, -1, 1], odds / (1 + odds))
+    assert not np.ptp(sample.states["mixture_0"], axis=1).any()
+
+
+def test_a_ghmm_in_another_basis_predicts_as_its_hmm_and_has_no_states():
+    hmm, basis = build_component({"kind": "sns"}), np.array([[1.0, 2.0], [-1.0, 0.5]])
+    inverse = np.linalg.inv(basis)
+    turned = {"matrices": inverse @ hmm.matrices @ basis, "start": hmm.start @ basis}
+    ours = belief_lab.sample_process([{"kind": "ghmm", "readout": inverse.sum(1)} | turned], 9, 9)
+    plain = belief_lab.sample_process([{"kind": "hmm", "matrices": hmm.matrices}], 9, 9)
+    np.testing.assert_allclose(ours.next_token, plain.next_token, atol=1e-9)
+    assert (list(ours.states), list(plain.states)) == ([], ["hmm_0"])
+
+
+@pytest.mark.parametrize(
+    ("component", "message"),
+    [
+        ({"kind": "wing", "a": 1.2}, "wing has a = 1.2"),
+        ({"kind": "wing", "p": 0.2}, "takes a and x"),
+        ({"kind": "mixture", "components": [{"kind": "coin"}]}, "two or more"),
+        (COINS | {"weights": [0.5, 0.6]}, "sum to 1"),
+        (
+            {"kind": "ghmm", "matrices": [[[1.5]], [[-0.5]]], "start": [1], "readout": [1]},
+            "negative",
+        ),
+        ({"kind": "ghmm", "matrices": [[[0.5]], [[0.4]]], "start": [1], "readout": [1]}, "itself"),
+        (
+            {"kind": "ghmm", "matrices": [[[0.5]], [[0.5]]], "start": [2], "readout": [1]},
+            "must be 1",
+        ),
+    ],
+)
+def test_a_bad_component_is_refused(component, message):
+    with pytest.raises(UserError, match=message):
+        belief_lab.sample_process([component], 2, 2)
+
+
+def test_an_impossible_token_is_named():
+    with pytest.raises(UserError, match="Token 1 at position 2 of sequence 1 is impossible"):
+        build_component({"kind": "golden_mean"}).beliefs(np.array([[0, 1, 0], [0, 1, 1]]))
+
+
+def chain(moves, emissions, **rest):
+    matrices = np.einsum("ij,jk->kij", np.array(moves, float), emissions).tolist()
+    return {"kind": "hmm", "matrices": matrices, **rest}
+
+
+ABSORBING = [[0.9, 0.1], [0, 1]], [[0.8, 0.2], [0.1, 0.9]]
+
+
+@pytest.mark.parametrize(
+    ("component", "informative"),
+    [
+        ({"kind": "coin"}, False),
+        ({"kind": "mess3", "x": 0.1, "a": 1 / 3}, False),
+        (chain(*ABSORBING), False),
+        (chain(*ABSORBING, start=[1, 0]), True),
+        (chain([[0, 1], [1, 0]], [[0.8, 0.2], [0.1, 0.9]], start=[1, 0]), False),
+        (chain([[0, 1], [1, 0]], [[0.8, 0.2], [0.1, 0.9]]), True),
+        (chain([[0.9, 0.1], [0.3, 0.7]], [[0.5, 0.5], [0.5, 0.5]], start=[1, 0]), False),
+        (chain(np.eye(2), [[0.8, 0.2], [0.1, 0.9]]), True),
+        (COINS, True),
+    ],
+)
+def test_a_belief_that_no_token_changes_is_refused_alone_and_left_out_beside_another(
+    component, informative
+):
+    beside = ProcessSettings([component, {"kind": "wing"}]).build()
+    assert len(beside.unscored) == (not informative) and "wing_0" in beside.informative
+    with nullcontext() if informative else pytest.raises(ValueError, match="No token ever changes"):
+        ProcessSettings([component])

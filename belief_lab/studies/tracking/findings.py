@@ -1,5 +1,6 @@
 """What a tracking run showed and did not show, in plain sentences."""
 
+import re
 from typing import Any
 
 from belief_lab.studies.tracking.tables import RIVALS, Results
@@ -19,7 +20,7 @@ def summary(results: Results) -> list[str]:
             lines.append(f"{name}: {status(claim)}. {tell(results, claim)}")
     extras = {"observers": _observers, "posterior": _posterior, "labels": _labels, "toy": _joined}
     lines += [tell(results) for key, tell in extras.items() if results[key]]
-    return [*lines, _next(results)]
+    return [re.sub(r"(?<=[ (])-(?=\d)", "−", line) for line in (*lines, _next(results))]
 
 
 def headlines(results: Results) -> list[dict[str, Any]]:
@@ -40,7 +41,7 @@ def status(claim: dict[str, Any]) -> str:
 
 def _within(found: dict[str, Any], form: str = ".0%") -> str:
     low, high = found["interval"]
-    return f"{found['effect']:{form}} ({low:{form}} to {high:{form}})".replace("-", "−")
+    return f"{found['effect']:{form}} ({low:{form}} to {high:{form}})"
 
 
 def _meaning(results: Results) -> str:
@@ -86,9 +87,11 @@ def _beyond(results: Results, claim: dict[str, Any]) -> str:
 
 def _used(results: Results, claim: dict[str, Any]) -> str:
     found = results["patching"]
+    widest = found["windows"][-1]
     text = (
-        f"Given another text's belief at its last {found['windows'][-1]['positions']} position(s),"
-        f" the output makes {_within(claim)} of Bayes' move, net of a random edit."
+        f"Given another text's belief at its last {widest['positions']} position(s), the output"
+        f" makes {_within(widest['moved'])} of Bayes' move; a lucky random edit would make"
+        f" {widest['chance']:.0%}."
     )
     if found["is_final"]:
         text += " No block follows that site; an earlier --patching.site asks more of the model."
@@ -173,7 +176,7 @@ def _next(results: Results) -> str:
     ]
     if near or groups < FEW_GROUPS:
         return f"{sure} Next, raise --data.tokens to settle {' and '.join(near) or 'them'}."
-    if claims["used"]["passed"] is False:
+    if claims["decodable"]["passed"] and claims["used"]["passed"] is False:
         return f"{sure} Next, try another --patching.site."
     return f"{sure} Next, repeat with another --seed, or another model."
 

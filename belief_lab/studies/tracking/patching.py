@@ -1,6 +1,6 @@
 """Stages that give test rows another row's belief, and measure how the output moves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -120,22 +120,19 @@ def patch(
         for trial in np.flatnonzero(trials.document == number):
             end = len(text) - tokens.shape[1] + trials.position[trial] + 1
             span = min(windows[-1], trials.position[trial] + 1)
-            vectors = trials.moves[trial, -span:] @ trials.encoding
-            edit = _variants(Site.parse(site), vectors, windows, job.rng("random", trial))
+            twin = moves.turned(trials.encoding, job.rng("turn", trial % moves.TURNS))
+            vectors = trials.moves[trial, -span:] @ np.stack([twin, trials.encoding])
+            edit = _variants(Site.parse(site), vectors, windows)
             cursor.advance(text[: end - span])
             chances = _edited(cursor, text[end - span : end], edit, columns)
             along.append(((chances[1:] - chances[0]) @ trials.direction[trial]).reshape(-1, 2))
         out.along(number).write(np.stack(along))
 
 
-def _variants(
-    site: Site, vectors: np.ndarray, windows: list[int], rng: np.random.Generator
-) -> Edit:
-    """No edit; then for each window the edit and its random twin."""
-    marks = np.arange(len(vectors), 0, -1) <= np.array([0, *np.repeat(windows, 2)])[:, None]
-    real = Edit(site, vectors[None], marks[-1:])
-    both = np.concatenate([real.matched(rng).vectors, real.vectors])
-    return replace(real, vectors=both[np.arange(len(marks)) % 2], positions=marks)
+def _variants(site: Site, vectors: np.ndarray, windows: list[int]) -> Edit:
+    """No edit; then for each window the edit and its twin. `vectors` has the twin's first."""
+    marks = np.arange(vectors.shape[1], 0, -1) <= np.array([0, *np.repeat(windows, 2)])[:, None]
+    return Edit(site, vectors[np.arange(len(marks)) % 2], marks)
 
 
 def _edited(

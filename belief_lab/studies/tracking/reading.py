@@ -11,6 +11,7 @@ from belief_lab.language import models
 from belief_lab.language.cursor import gather
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import Model
+from belief_lab.language.wiring import is_causal
 from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
@@ -76,6 +77,10 @@ def read_streams(
     if not (shards := job.to_do(np.unique(shard_of[shard_of >= 0]).tolist(), out.shard)):
         return
     model = load_model(source, job)
+    require(
+        is_causal(model),
+        f"{source.location} lets a position see later tokens; name a causal language model.",
+    )
     for shard in console.track(shards, "reading the model"):
         numbers = np.flatnonzero(shard_of == shard)
         tokens = with_bos(model, documents.tokens[numbers])

@@ -1,0 +1,178 @@
+"""The tracking study's maths, on planted streams and exact outputs."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
+
+from belief_lab.processes.kinds import build_process
+from belief_lab.stats.ridge import PENALTIES
+from belief_lab.tracking import moves
+from belief_lab.tracking.behaviour import behaviour
+from belief_lab.tracking.claims import beyond_rivals, held_out_r2, share
+from belief_lab.tracking.documents import Documents, deal
+from belief_lab.tracking.observers import fit_observers
+from belief_lab.tracking.readouts import narrowed, read_out
+from belief_lab.tracking.rivals import leaky_counts, rival_readouts
+from belief_lab.tracking.states import graded_r, score_guesser
+
+WING = {"kind": "wing", "a": 0.9, "x": 0.4}
+
+
+def sampled(component, count=60, length=40, seed=0):
+    process, numbers = build_process([component]), np.arange(count)
+    [hmm], rng = process.components.values(), np.random.default_rng(seed)
+    tokens = hmm.sample(count, length, rng)
+    beliefs, lengths = hmm.beliefs(tokens), np.full(count, length)
+    truth = beliefs, hmm.sample_states(tokens, rng), hmm.predict(beliefs)
+    documents = Documents(tokens, tokens, lengths, deal(numbers), numbers, *truth)
+    return process, documents, documents.rows(*np.nonzero(documents.probed(10**6))), rng
+
+
+@given(st.integers(0, 999), st.integers(1, 40))
+def test_a_readout_is_scikit_learns_ridge_and_never_sees_the_test_targets(seed, inputs):
+    rng, split = np.random.default_rng(seed), deal(np.arange(60))
+    x = rng.normal(size=(60, inputs))
+    y = x @ rng.normal(size=(inputs, 2)) + 2 * rng.normal(size=(60, 2))
+    fit, select, test = (split == n for n in range(3))
+    tried = [Ridge(a).fit(x[fit], y[fit]) for a in PENALTIES * fit.sum() * x[fit].var(0).mean()]
+    best = min(tried, key=lambda ridge: np.square(ridge.predict(x[select]) - y[select]).sum())
+    values = read_out(x, np.where(test[:, None], 1e6, y), split).values
+    np.testing.assert_allclose(values[select], best.predict(x[select]), atol=1e-4)
+    np.testing.assert_allclose(
+        values[test], best.fit(x[~test], y[~test]).predict(x[test]), atol=1e-4
+    )
+
+
+def test_a_narrowed_site_keeps_a_faint_direction_that_its_probe_found():
+    _, _, rows, rng = sampled(WING)
+    x = np.c_[10 * rng.normal(size=(len(rows), 30)), rows.belief]
+    narrow = narrowed(x, read_out(x, rows.belief, rows.split).directions, rows.split, 8)
+    assert narrow.shape[1] == 8
+    assert held_out_r2(read_out(narrow, rows.belief, rows.split).values, rows) > 0.99
+
+
+@pytest.mark.parametrize("groups", [4, 12])
+def test_intervals_cover_the_truth_with_few_groups(groups):
+    rng, ids = np.random.default_rng(0), np.arange(groups)
+    found = [share(rng.normal(size=groups), np.ones(groups), ids, rng).interval for _ in range(300)]
+    assert 0.9 < np.mean([low < 0 < high for low, high in found]) < 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_with_the_belief_is_beyond_the_rivals_and_random_features_are_not(seed):
+    process, documents, rows, rng = sampled(WING, seed=seed)
+    rivals = rival_readouts(documents, rows, process)
+    history = np.hstack(
+        [
+            leaky_counts(documents.symbols[..., None], d)[rows.document, rows.position]
+            for d in (0, 0.5, 0.9)
+        ]
+    )
+
+    def read(x):
+        return read_out(x + 0.05 * rng.normal(size=x.shape), rows.belief, rows.split).values
+
+    untrained, other = (
+        read(np.tanh(history @ rng.normal(size=(3, 64)) / 3 + rng.normal(size=64))) for _ in "ab"
+    )
+    holder = read(rows.belief @ rng.normal(size=(3, 64)))
+    assert beyond_rivals(holder, untrained, rivals, rows, 0.05, rng)[0].passed
+    claim, contest = beyond_rivals(other, untrained, rivals, rows, 0.05, rng)
+    assert claim.passed is False and contest.removed_by_model > 0.05
+
+
+def test_each_rival_reads_the_belief_that_it_should():
+    def scores(component):
+        process, documents, rows, _ = sampled(component)
+        return {
+            n: held_out_r2(v, rows) for n, v in rival_readouts(documents, rows, process).items()
+        }
+
+    visible = scores({"kind": "markov", "states": 3, "stay": 0.8})
+    assert visible["token"] > 0.9999 and "next_token" not in visible
+    coins = scores(
+        {"kind": "mixture", "components": [{"kind": "coin", "p": p} for p in (0.4, 0.6)]}
+    )
+    assert coins["token"] < 0.2 and min(coins["bag_of_words"], coins["linear_filter"]) > 0.8
+    xor = scores({"kind": "rrxor"})
+    assert xor["linear_filter"] < 0.3 < xor["next_token"] < 0.6
+
+
+def test_kl_is_zero_for_exact_predictions_and_order_one_does_not_pass():
+    process, _, rows, rng = sampled(WING, count=200)
+    found, claim = behaviour(rows.exact, 0, rows, 0.05, rng)
+    assert found.kl == pytest.approx(0, abs=1e-12) and claim.passed
+    hmm = process.components["wing_0"]
+    order_1 = hmm.predict(hmm.beliefs(np.array([[0], [1]]))[:, 0])[rows.symbol]
+    found, claim = behaviour(order_1, 0, rows, 0.05, rng)
+    assert found.kl == pytest.approx(found.kl_order_1, rel=0.03) and claim.passed is False
+    visible = sampled({"kind": "golden_mean"})[2]
+    assert behaviour(visible.exact, 0, visible, 0.05, rng)[1].passed is None
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "actual", "expected"),
+    [
+        (WING, {"kind": "wing", "a": 0.97, "x": 0.7}, {"a": 0.97, "x": 0.7}),
+        ({"kind": "strata"}, {"kind": "strata", "a": 0.8}, {"a": 0.8, "t0": 0.38, "t1": 0.54}),
+        (
+            {"kind": "mixture", "components": [{"kind": "coin", "p": 0.3}, {"kind": "coin"}]},
+            {"kind": "mixture", "components": [{"kind": "coin", "p": 0.1}, {"kind": "coin"}]},
+            {"coin_0.p": 0.1, "coin_1.p": 0.5},
+        ),
+        (
+            {"kind": "hmm", "matrices": [[[0.5, 0.5], [0, 0.5]], [[0, 0], [0.5, 0]]]},
+            {"kind": "sns", "p": 0.4, "q": 0.4},
+            {"T[0, 0, 0]": 0.6, "T[0, 0, 1]": 0.4, "T[0, 1, 1]": 0.6, "T[1, 1, 0]": 0.4},
+        ),
+    ],
+)
+def test_the_bayes_observer_finds_the_parameters_behind_the_outputs(hypothesis, actual, expected):
+    _, documents, rows, rng = sampled(hypothesis, count=20)
+    process = build_process([actual])
+    outputs = process.predict(process.beliefs(documents.symbols))[rows.document, rows.position]
+    found = fit_observers([hypothesis], documents.symbols, outputs, rows, rng)
+    assert found.bayes.parameters == pytest.approx(expected, abs=0.02)
+    assert found.bayes.explained > 0.999 > max(found.leaky.explained, found.hypothesis.explained)
+
+
+def test_a_leaky_counter_is_not_taken_for_a_bayesian():
+    _, documents, rows, rng = sampled(WING, count=20)
+    counts = leaky_counts(np.eye(2)[documents.symbols], 0.8)[rows.document, rows.position]
+    found = fit_observers([WING], documents.symbols, counts / counts.sum(1)[:, None], rows, rng)
+    assert found.leaky.parameters["decay"] == pytest.approx(0.8, abs=0.005)
+    assert found.bayes_over_leaky.interval[1] < 0
+
+
+def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one():
+    process, documents, rows, rng = sampled(WING)
+    code = np.linalg.qr(rng.normal(size=(64, 4)))[0].T
+    encoding = moves.encoding(np.c_[rows.belief, rows.symbol] @ code, rows)
+    own, donors = moves.choose_pairs(rows, 96, rng)
+    assert (own.symbol == donors.symbol).all() and (own.document != donors.document).all()
+    swaps = moves.belief_moves(documents, own, donors, 3)[:, -1]
+    direction, whole = moves.bayes_direction(own.exact, donors.exact)
+
+    def patched(unembedding):
+        twins = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)] * 8)
+        edits = np.stack([swaps @ encoding, np.einsum("tk,tkw->tw", swaps, twins)], 1)
+        np.testing.assert_allclose(*np.linalg.norm(edits, axis=2).T)
+        along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
+        return moves.score_moves(along[:, None], whole, own.document, [1], 0.05, rng)
+
+    chances = process.components["wing_0"].predict(np.eye(3))
+    [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))
+    assert window.moved.effect == pytest.approx(1) and window.right_sign == 1 and claim.passed
+    by_luck = [patched(np.outer(rng.normal(size=64), [-1, 1]))[1].passed for _ in range(100)]
+    assert sum(by_luck) <= 5
+
+
+def test_a_posterior_is_calibrated_and_graded_and_a_sharpened_one_or_the_state_is_not():
+    _, _, rows, rng = sampled({"kind": "mess3", "x": 0.05, "a": 0.6}, count=300)
+    sharp = rows.belief**3 / (rows.belief**3).sum(1, keepdims=True)
+    exact, wrong = (score_guesser(b, rows, rng).calibration_error for b in (rows.belief, sharp))
+    assert exact < 0.02 and wrong > 0.08
+    assert graded_r(rows.belief, rows) == pytest.approx(1)
+    assert abs(graded_r(np.eye(3)[rows.state] + rng.normal(size=(len(rows), 3)), rows)) < 0.05
