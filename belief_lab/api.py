@@ -1,6 +1,6 @@
 """Calls for notebooks: run a config, open a run, and get a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from belief_lab.runs.folder import Run, open_folder, read_results
 from belief_lab.runs.launch import is_follower
 from belief_lab.runs.results import dumped
 from belief_lab.settings.parse import as_arguments
+from belief_lab.stats.inputs import plain_array
 from belief_lab.studies import load_config, study_named
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def assess_cluster(
     given = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
     given |= {} if tokens is None else {"tokens": tokens}
     given |= {} if positions is None else {"positions": positions}
-    arrays: dict[str, Any] = {key: _plain_array(values) for key, values in given.items()}
+    arrays: dict[str, Any] = {key: plain_array(key, values) for key, values in given.items()}
     with TemporaryDirectory() as name, console.silenced():
         folder, file = Path(name), Path(name, "cluster.npz")
         np.savez(file, **arrays)
@@ -119,9 +120,3 @@ def assess_cluster(
         with open_folder(folder) as launcher:
             found = study_named("geometry").run(config, Run(config, launcher))
     return dumped(found)["candidates"][0]
-
-
-def _plain_array(values: Any) -> np.ndarray:
-    """Strings from pandas come as objects, which a file may not hold."""
-    array = np.asarray(values)
-    return array.astype(str) if array.dtype == object else array

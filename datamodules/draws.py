@@ -21,7 +21,8 @@ from belief_lab.datamodules.corpus import Reader
 FILES_AT_ONCE = 64
 _PLACES = 2**63
 
-Round = Iterable[str]
+Round = Iterable[tuple[str, int | None]]
+"""Documents, each with the number of its file, where the files have names."""
 
 
 def _place(text: str, seed: int) -> int:
@@ -32,9 +33,11 @@ def _place(text: str, seed: int) -> int:
 def file_rounds(reader: Reader, files: list[Path], characters: int, seed: int) -> Iterator[Round]:
     """Passes over all files, each keeping the next band of places: about `characters` at first."""
 
-    def band(reader: Reader, low: float, high: float) -> Iterator[str]:
-        for file in files:
-            yield from (t for t in reader.documents(file) if low <= _place(t, seed) < high)
+    def band(reader: Reader, low: float, high: float) -> Round:
+        for number, file in enumerate(files):
+            yield from (
+                (t, number) for t in reader.documents(file) if low <= _place(t, seed) < high
+            )
 
     size = sum(file.stat().st_size for file in files)
     low, high = 0.0, _PLACES * characters / max(1, size)
@@ -49,14 +52,14 @@ def stream_rounds(reader: Reader, dataset: Any, characters: int, seed: int) -> I
     taken = dict.fromkeys(order, 0)
     share = characters // min(len(order), FILES_AT_ONCE)
 
-    def more(files: list[int], share: int) -> Iterator[str]:
+    def more(files: list[int], share: int) -> Round:
         for file in files:
             left = share
             for record in dataset.shard(len(order), file).skip(taken[file]):
                 taken[file] += 1
                 for text in reader.record(record, f"Record {taken[file]} of file {file}"):
                     left -= len(text)
-                    yield text
+                    yield text, None
                 if left <= 0:
                     break
             else:
@@ -68,24 +71,27 @@ def stream_rounds(reader: Reader, dataset: Any, characters: int, seed: int) -> I
         share *= 2
 
 
-def shuffled(rounds: Iterable[Round], seed: int, scratch: Path) -> Iterator[tuple[str, int]]:
-    """Each distinct document once, with the number of its further copies in the same round."""
+def shuffled(
+    rounds: Iterable[Round], seed: int, scratch: Path
+) -> Iterator[tuple[str, int, int | None]]:
+    """Each distinct document once, with how many more copies its round has, and its first file."""
     scratch.parent.mkdir(parents=True, exist_ok=True)
     scratch.unlink(missing_ok=True)
     try:
         with closing(sqlite3.connect(scratch)) as spool:
             spool.executescript(
                 "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-                "CREATE TABLE documents (place INTEGER PRIMARY KEY, round, copies, text)"
+                "CREATE TABLE documents (place INTEGER PRIMARY KEY, round, copies, text, file)"
             )
             for number, texts in enumerate(rounds):
                 spool.executemany(
-                    "INSERT INTO documents VALUES (?, ?, 0, ?)"
+                    "INSERT INTO documents VALUES (?, ?, 0, ?, ?)"
                     " ON CONFLICT DO UPDATE SET copies = copies + 1",
-                    ((_place(text, seed), number, text) for text in texts),
+                    ((_place(text, seed), number, text, file) for text, file in texts),
                 )
                 yield from spool.execute(
-                    "SELECT text, copies FROM documents WHERE round = ? ORDER BY place", [number]
+                    "SELECT text, copies, file FROM documents WHERE round = ? ORDER BY place",
+                    [number],
                 )
     except sqlite3.OperationalError as error:  # a full disk
         raise OSError(f"{scratch}: {error}") from None

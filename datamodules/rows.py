@@ -26,6 +26,8 @@ class Chunks:
     split: np.ndarray
     file: np.ndarray | None = None
     """Its number among the corpus's files, where there are files."""
+    skipped: np.ndarray | None = None
+    """(chunks, context): marks the tokens that the model reads, but that get no row."""
 
     @property
     def real(self) -> np.ndarray:

@@ -71,6 +71,8 @@ def test_it_is_prepared_once_then_runs_and_resumes_offline_with_one_copy_of_the_
     assert results["revisions"] == commits
     assert (results["device"], results["precision"]) == ("cpu", "bf16-mixed")
     assert results["sae"]["neuronpedia"] == "gemma-2-9b/20-gemmascope-res-16k"
+    link = 'href="https://neuronpedia.org/gemma-2-9b/20-gemmascope-res-16k/'
+    assert link in (tmp_path / "run/report.html").read_text()
     assert len(loaded) >= 5 and not any(alive)
     assert all(weights() is None for weights in loaded)
 

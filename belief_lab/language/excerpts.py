@@ -1,10 +1,16 @@
 """Token ids as text to read, with one of them marked."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 MOST_BYTES = 8
 """Tokens after which a character that is still not whole is shown as it is."""
+_EDGE = r"(?!(?<=\w)\w)"
+"""Anywhere but between two letters."""
 
 
 def around(tokenizer: Any, tokens: list[int], at: int) -> list[str]:
@@ -40,3 +46,19 @@ def token_name(tokenizer: Any, token: int) -> str:
     """One token, to stand alone in a list."""
     text = tokenizer.decode([int(token)]).replace("\n", "↵")
     return f"⟨bytes {token}⟩" if PART_OF_A_CHARACTER in text else text
+
+
+def spelling(tokenizer: Any, tokens: list[int], words: Sequence[str]) -> np.ndarray:
+    """Marks the tokens that hold any part of one of the words, but not within a longer word."""
+    marked = np.zeros(len(tokens), bool)
+    if not words:
+        return marked
+    texts = pieces(tokenizer, tokens)
+    whole, ends = "".join(texts), np.cumsum([len(text) for text in texts])
+    for word in words:
+        for found in re.finditer(f"{_EDGE}{re.escape(word)}{_EDGE}", whole):
+            first, last = np.searchsorted(ends, [found.start(), found.end() - 1], "right")
+            while first and not texts[first - 1]:  # the earlier bytes of its first character
+                first -= 1
+            marked[first : last + 1] = True
+    return marked

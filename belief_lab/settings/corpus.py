@@ -30,6 +30,8 @@ class DataSettings:
     """How many tokens to read, or to sample."""
     context: int = Field(default=128, ge=2)
     """Tokens in a chunk, BOS included."""
+    skip_tokens: list[str] = Field(default=[])
+    """Text such as <unk>. The model still reads it, but its tokens are left out of the analysis."""
     shard_tokens: int = 16_384
     """Tokens in a stored shard."""
     dense_tokens: int = Field(default=262_144, ge=1)
@@ -38,4 +40,5 @@ class DataSettings:
     def __post_init__(self) -> None:
         require(self.shard_tokens >= self.context, "Raise data.shard_tokens to data.context.")
         require(self.path != "", "data.path is empty; name a file or a folder.")
+        require(all(self.skip_tokens), "data.skip_tokens holds an empty string; remove it.")
         check_encoding(self.encoding)

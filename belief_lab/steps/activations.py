@@ -84,6 +84,8 @@ def read_shard(
     kept = np.ones(len(norms), bool)
     if has_bos:
         kept = (position > 0) & (norms <= HUGE_NORM * np.median(norms[position > 0]))
+    if chunks.skipped is not None:
+        kept &= ~chunks.skipped[chunk, position]
     if others:
         others.write(activations[~kept])
     chunk, position, tokens = chunk[kept], position[kept], chunks.tokens

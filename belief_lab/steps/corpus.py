@@ -12,10 +12,11 @@ from urllib.parse import quote
 import numpy as np
 
 from belief_lab.datamodules.corpus import TOO_FEW, Reader, corpus_files, file_format
-from belief_lab.datamodules.draws import file_rounds, shuffled, stream_rounds
+from belief_lab.datamodules.draws import Round, file_rounds, shuffled, stream_rounds
 from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
 from belief_lab.errors import UserError, require
 from belief_lab.language import hub, models
+from belief_lab.language.excerpts import spelling
 from belief_lab.language.models import ModelSource
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
@@ -34,10 +35,11 @@ class Chunking:
     tokens: int
     context: int
     shard_tokens: int
+    skip_tokens: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, data: DataSettings) -> Self:
-        return cls(data.tokens, data.context, data.shard_tokens)
+        return cls(data.tokens, data.context, data.shard_tokens, tuple(data.skip_tokens))
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,15 @@ class Corpus:
     encoding: str
     subset: str | None
     split: str
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    document: int
+    ids: list[int]
+    skipped: np.ndarray
+    """For the tokens after BOS."""
+    file: int | None = None
 
 
 def corpus_tokens(run: Run, source: ModelSource, data: DataSettings) -> Tokens:
@@ -147,7 +158,7 @@ def _tokenize(
     job: Job,
     out: Tokens,
     source: Source,
-    rounds: Iterable[Iterable[str]],
+    rounds: Iterable[Round],
     reader: Reader,
     chunking: Chunking,
 ) -> None:
@@ -157,14 +168,16 @@ def _tokenize(
     start, step = models.start_token(tokenizer), chunking.context - 1
     tokens = documents = repeats = held_tokens = 0
     shards, held = count(), []
-    for text, copies in shuffled(rounds, _order(job), out.path / SCRATCH / "documents.sqlite"):
+    spool = out.path / SCRATCH / "documents.sqlite"
+    for text, copies, file in shuffled(rounds, _order(job), spool):
         # Text that spells a special token stays text, so BOS is only ever at position 0.
         ids = tokenizer.encode(
             text, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
-        for first in range(0, len(ids), step):
-            held.append((documents, [start, *ids[first : first + step]]))
-            held_tokens += len(held[-1][1])
+        skipped = spelling(tokenizer, ids, chunking.skip_tokens)
+        for own in (slice(first, first + step) for first in range(0, len(ids), step)):
+            held.append(_Chunk(documents, [start, *ids[own]], skipped[own], file))
+            held_tokens += len(held[-1].ids)
             if held_tokens >= chunking.shard_tokens:
                 _write_chunks(job, out, next(shards), held, chunking.context)
                 held, held_tokens = [], 0
@@ -177,13 +190,14 @@ def _tokenize(
     out.summary.write(TokenCounts(tokens, documents, repeats, reader.skipped["empty"], True, False))
 
 
-def _write_chunks(
-    job: Job, out: Tokens, shard: int, chunks: list[tuple[int, list[int]]], context: int
-) -> None:
-    documents = np.array([document for document, _ in chunks])
-    tokens = np.array([ids + ids[:1] * (context - len(ids)) for _, ids in chunks], np.int32)
-    lengths = np.array([len(ids) for _, ids in chunks], np.int32)
-    out.chunks(shard).write(Chunks(tokens, lengths, documents, assign_splits(documents, job.seed)))
+def _write_chunks(job: Job, out: Tokens, shard: int, chunks: list[_Chunk], context: int) -> None:
+    documents, files = np.array([c.document for c in chunks]), [c.file for c in chunks]
+    tokens = np.array([c.ids + c.ids[:1] * (context - len(c.ids)) for c in chunks], np.int32)
+    lengths = np.array([len(c.ids) for c in chunks], np.int32)
+    skipped = np.array([np.pad(c.skipped, (1, context - len(c.ids))) for c in chunks])
+    extra = None if None in files else np.array(files), skipped if skipped.any() else None
+    splits = assign_splits(documents, job.seed)
+    out.chunks(shard).write(Chunks(tokens, lengths, documents, splits, *extra))
 
 
 @stage("sampled_tokens", parallel="shards", runs_model=True)
@@ -200,7 +214,10 @@ def sample_text(job: Job, out: Tokens, *, source: ModelSource, chunking: Chunkin
         documents = range(shard * per_shard, min(total, (shard + 1) * per_shard))
         choose = sampler(job.rng("text", shard), model.tokenizer.all_special_ids)
         texts = generate(model, [np.array([start])] * len(documents), new, choose=choose)
-        chunks = [(d, [start, *ids]) for d, ids in zip(documents, texts.tolist(), strict=True)]
+        chunks = [
+            _Chunk(document, [start, *ids], spelling(model.tokenizer, ids, chunking.skip_tokens))
+            for document, ids in zip(documents, texts.tolist(), strict=True)
+        ]
         _write_chunks(job, out, shard, chunks, chunking.context)
     if job.rank == 0:
         out.summary.write(TokenCounts(total * new, total, 0, 0, bos=True, sampled=True))

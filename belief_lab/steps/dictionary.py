@@ -54,6 +54,8 @@ def read_rows(
         f"{prefix}SAE: {health.variance_explained:.1%} of held-out variance at L0 {health.l0:.1f};"
         f" {health.rows:,} rows, leaving out {health.bos_rows:,} BOS and"
         f" {health.huge_norm_rows:,} of huge norm.",
+        *[f"data.skip_tokens leaves out {health.skipped_rows or 0:,} more."]
+        * bool(config.data.skip_tokens),
         *(f"Warning: {warning}" for warning in health.warnings),
     )
     if Normalising.of(sae.config).kind != "none":

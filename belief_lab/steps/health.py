@@ -36,6 +36,8 @@ class Health:
     warnings: list[str]
     neuronpedia: Absent[str] = None
     """The SAE's name there, for `latent_page`."""
+    skipped_rows: Absent[int] = None
+    """Of `data.skip_tokens`."""
 
 
 class Checkup(Stage):
@@ -48,19 +50,20 @@ def measure_health(
 ) -> None:
     weights, normalising = sae.decoder.read(), Normalising.of(sae.config)
     firings, kept, chunks, positions = np.zeros(len(weights.decoder), np.int64), 0, 0, 0
+    skipped = 0
     for shard in rows.shards:
-        latents, lengths = rows.sparse(shard), rows.chunks(shard).length
+        latents, own = rows.sparse(shard), rows.chunks(shard)
         firings += np.bincount(latents.indices, minlength=len(firings))
-        kept, chunks = kept + latents.shape[0], chunks + len(lengths)
-        positions += lengths.sum()
+        kept, chunks = kept + latents.shape[0], chunks + len(own.length)
+        positions += own.length.sum()
+        skipped += 0 if own.skipped is None else int(own.skipped.sum())
     bos, dead = chunks * bool(rows.tokens.summary.read().bos), float(np.mean(firings == 0))
     scores = reconstruction_scores(rows, weights, normalising)
     losses = _losses(load_model(source, job), site, rows, weights, normalising)
     warnings = _warnings(scores[0], losses[1] - losses[0], dead)
-    counts = kept, bos, positions - kept - bos, len(firings)
-    out.health.write(
-        Health(*counts, dead, *scores, *losses, warnings, sae.config.get("neuronpedia_id"))
-    )
+    counts = kept, bos, positions - kept - bos - skipped, len(firings)
+    page = sae.config.get("neuronpedia_id")
+    out.health.write(Health(*counts, dead, *scores, *losses, warnings, page, skipped or None))
 
 
 def _warnings(explained: float, loss_added: float, dead_share: float) -> list[str]:

@@ -89,7 +89,8 @@ def test_a_folder_counts_other_files_and_ignores_hidden_ones(tmp_path):
 
 
 def draw(file, characters, seed):
-    return shuffled(file_rounds(Reader(), [file], characters, seed), seed, file.with_name("spool"))
+    rounds = file_rounds(Reader(), [file], characters, seed)
+    return (found[:2] for found in shuffled(rounds, seed, file.with_name("spool")))
 
 
 def test_the_order_depends_on_the_seed_alone_and_repeats_are_counted(tmp_path):

@@ -70,7 +70,7 @@ def test_a_stream_is_read_further_when_its_first_share_is_too_small(tmp_path):
     stream = Dataset.from_dict({"text": texts}).to_iterable_dataset(num_shards=70)
     rounds = [list(texts) for texts in stream_rounds(Reader(), stream, 10_000, seed=0)]
     assert len(rounds) > 2
-    assert sorted(text for texts in rounds for text in texts) == sorted(texts)
+    assert sorted(text for texts in rounds for text, _ in texts) == sorted(texts)
 
 
 def test_without_a_corpus_text_is_sampled_and_it_says_so(tmp_path, gpt2, capsys):

@@ -5,6 +5,7 @@ from typing import Any
 
 from belief_lab.dynamics.verdict import CLAIMS
 from belief_lab.geometry.controls import CONTROLS
+from belief_lab.language.sae_registry import latent_page
 from belief_lab.report.page import render
 from belief_lab.runs.store import read_arrays, read_json
 from belief_lab.studies.geometry import figures, findings, leading_figures, passages, truth_figures
@@ -27,6 +28,7 @@ def page(folder: Path, results: dict[str, Any]) -> str:
         controls={name: control.failure for name, control in CONTROLS.items()},
         stored={"illustrations": {}} | read_json(folder / "figures.json"),
         truth=read_arrays(folder / "truth.safetensors") if "recovery" in results else {},
+        latent_page=latent_page,
         draw=figures,
         draw_truth=truth_figures,
         draw_leading=leading_figures,

@@ -11,7 +11,7 @@ from scipy.sparse import vstack
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.errors import require
 from belief_lab.geometry.candidates import Cluster
-from belief_lab.language.excerpts import pieces
+from belief_lab.language.excerpts import pieces, spelling
 from belief_lab.language.models import load_model, start_token
 from belief_lab.language.reader import Model
 from belief_lab.language.saes import encode, load_sae
@@ -33,7 +33,7 @@ class Reading:
     weights: np.ndarray = field(repr=False)
     """(tokens, K). They sum to 1, and are negative outside the simplex."""
     active: np.ndarray = field(repr=False)
-    """(tokens,): false where none of a cluster's latents fires, so that the weights say nothing."""
+    """(tokens,): false where none of a cluster's latents fires, and at `data.skip_tokens`."""
 
     def _repr_html_(self) -> str:
         from belief_lab.studies.geometry.passages import coloured, key
@@ -92,7 +92,8 @@ class RunReader:
             features = candidate.features(stream, position)
         names = [f" {token}" for token in ids] if tokenizer is None else pieces(tokenizer, ids)
         weights = fitted.simplex.weights(features)
-        return Reading(names, fitted.state(features), weights, features.any(1))
+        skipped = spelling(tokenizer, ids, config.data.skip_tokens if tokenizer else [])
+        return Reading(names, fitted.state(features), weights, features.any(1) & ~skipped)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,6 @@ class StoredRows:
         latents = vstack([rows.sparse(shard) for shard in rows.dense_shards], format="csr")
         chunk = np.unique(np.c_[index.shard, index.chunk], axis=0, return_inverse=True)[1]
         _, first, document = np.unique(index.document, return_index=True, return_inverse=True)
-        positions = (chunk - chunk[first][document]) * rows.chunks(0).tokens.shape[
-            1
-        ] + index.position
+        context = rows.chunks(0).tokens.shape[1]
+        positions = (chunk - chunk[first][document]) * context + index.position
         return cls(stream, latents, index.token, index.document, positions, index.split)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csc_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.geometry.candidates import Cluster
+from belief_lab.geometry.candidates import Candidate, Cluster
 from belief_lab.geometry.recovery import (
     Recovery,
     belief_r2,
@@ -70,6 +70,11 @@ class _Known:
     def score(self, features: np.ndarray) -> np.ndarray:
         return belief_r2(features, self.beliefs, self.train)
 
+    def features(self, candidate: Candidate) -> np.ndarray:
+        if isinstance(candidate, Cluster):
+            return self.latents[:, candidate.latents].toarray()
+        return candidate.features(self.dense, self.index.position)
+
     def recover(self, clusters: dict[str, np.ndarray]) -> Recovery:
         scores = {n: self.score(self.latents[:, c].toarray()) for n, c in clusters.items()}
         return match(scores, list(self.beliefs))
@@ -105,10 +110,10 @@ def score_recovery(
         before = _Known.read(process, untrained.rows).recover(_first_clustering(untrained)).mean_r2
     real = [proposal for proposal in proposals.listing() if not proposal.is_null]
     scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    for proposal, each in zip(real, proposals.load(p.id for p in real).values(), strict=True):
-        if not isinstance(each, Cluster):
-            features = each.features(known.dense, known.index.position)
-            scores[proposal.method][proposal.id] = known.score(features)
+    candidates = proposals.load(p.id for p in real)
+    for proposal in real:
+        if not isinstance(each := candidates[proposal.id], Cluster):
+            scores[proposal.method][proposal.id] = known.score(known.features(each))
     found |= {method: match(own, list(known.beliefs)) for method, own in scores.items()}
     found = {name: replace(own, unscored=process.unscored or None) for name, own in found.items()}
     console.say(*(f"{name} is left out: {why}." for name, why in process.unscored.items()))
@@ -118,7 +123,9 @@ def score_recovery(
         for i, (name, hmm) in enumerate(process.informative.items())
     }
     out.recovery.write((found, baselines, by_component))
-    out.drawings.write(_drawings(process, known, clusters))
+    matches = sorted((m for own in found.values() for m in own.components), key=lambda m: m.r2)
+    best = {m.name: candidates[m.candidate] for m in matches if m.candidate}
+    out.drawings.write(_drawings(process, known, clusters, best))
 
 
 @stage("alignment", seeded=False)
@@ -162,7 +169,7 @@ def _repartition(
 
 
 def _drawings(
-    process: Process, known: _Known, clusters: dict[str, np.ndarray]
+    process: Process, known: _Known, clusters: dict[str, np.ndarray], best: dict[str, Candidate]
 ) -> dict[str, np.ndarray]:
     train = known.train
     shown = np.flatnonzero(~train)[: max(2500, DRAWN_POINTS // len(process.components))]
@@ -175,6 +182,10 @@ def _drawings(
         by_token = lookup(emitted, components, train).var(0) / components.var(0).clip(1e-12)
         true, read = planes(hmm, belief, read)
         drawn.append(true)
+        if name in best:
+            x = known.features(best[name])
+            found = least_squares(x[train], belief[train])(x[shown])
+            drawings[f"found/{name}"] = planes(hmm, belief, found)[1].astype(np.float32)
         drawings |= {
             f"true/{name}": true[shown].astype(np.float32),
             f"read/{name}": read.astype(np.float32),

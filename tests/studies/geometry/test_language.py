@@ -113,3 +113,24 @@ def test_new_text_is_read_as_the_run_read_its_own(gpt2):
     assert "<script>" not in reading._repr_html_() and "&lt;" in reading._repr_html_()
     with pytest.raises(UserError, match="no candidate 'x'"):
         run.read(["the river"], "x")
+
+
+def test_each_file_is_placed_and_skipped_words_get_no_row(command, tmp_path):
+    settings = language(tmp_path / "inputs", tiny_models.save_gpt2)
+    (tmp_path / "books").mkdir()
+    for seed, name in enumerate(["a.txt", "b.txt"]):
+        texts = [
+            f"{name[0] * 3} <unk> {text}" for text in tiny_models.tiny_documents(100, seed=seed)
+        ]
+        (tmp_path / "books" / name).write_text("\n\n".join(texts))
+    settings |= {"data.path": tmp_path / "books", "data.skip_tokens": ["<unk>"]}
+    results = command("gpt2", tmp_path / "run", *arguments(settings | {"steering.enabled": False}))
+    stored, rows = StoredRun.open(tmp_path / "run"), open_run(tmp_path / "run").activations()
+    tokenizer, chunks = load_tokenizer(stored.source()), stored.rows().chunks(0)
+    assert "<" not in tokenizer.decode(rows.tokens)
+    assert results["sae"]["skipped_rows"] >= results["subject"]["documents"]
+    assert results["sae"]["huge_norm_rows"] == 0
+    for first in np.unique(chunks.document, return_index=True)[1]:
+        assert tokenizer.decode(chunks.tokens[first, 1:]).startswith("ab"[chunks.file[first]] * 3)
+    slow = next(entry for entry in results["candidates"] if entry["method"] == "slow_subspaces")
+    assert [place["name"] for place in slow["meaning"]["sources"]] == ["a.txt", "b.txt"]
