@@ -114,7 +114,8 @@ def _agrees(trial: Trial, trainer: TrainerSettings) -> bool:
         return False
     agreed = []
     for key, allowed in trial.compare.items():
-        expected, *found = (reduce(getitem, key.split("."), results) for results in runs)
+        values: list[Any] = [reduce(getitem, key.split("."), results) for results in runs]
+        expected, *found = values
         for value in found:
             agreed.append(value is not None and abs(value - expected) <= allowed)
             shown = "missing" if value is None else f"{value:.4g}"

@@ -20,11 +20,10 @@ from belief_lab.errors import UserError, require
 
 COMPRESSED = (".gz", ".bz2", ".zst")
 Records = Iterator[tuple[int, list[str]]]
-_IN_USE = chardet.EncodingEra.MODERN_WEB
 _BLOCK, _TRIED = 1_000_000, 200_000
 _QUOTED_NAMES = re.compile(r'"[^"]*"(?:([ \t;,])"[^"]*")+')
 """A header as R's write.table makes it. R puts a backslash before a quotation mark in a cell."""
-codecs.register_error("as_nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error("as_nul", lambda error: ("\0", error.end))
 
 
 def suffix(file: Path) -> str:
@@ -37,26 +36,19 @@ def blocks(file: Path) -> Iterator[bytes]:
 
 
 def encoding_of(file: Path, given: str | None = None) -> str:
-    """Unless given, it is judged by the first lines that are not ASCII; the others tell nothing."""
+    """Unless given, chardet's choice for the first block that is not plain ASCII."""
     if given and given != "auto":
         return given
     sample = next((block for block in islice(blocks(file), 200) if not block.isascii()), b"")
-    if b"\0" not in sample:  # UTF-16 cannot be split at a byte
-        sample = b"".join(line for line in sample.splitlines(True) if not line.isascii())
-    # chardet takes UTF-8 with one stray byte for a code page, which would garble every accent.
-    as_utf8 = sample.decode(errors="as_nul")
-    if as_utf8.count("\0") <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-        return "utf-8"
-    best, *others = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        encoding_era=_IN_USE,
-        prefer_superset=True,
-        compat_names=False,
+    found = chardet.detect(sample, max_bytes=2 * _BLOCK, prefer_superset=True, compat_names=False)
+    text = sample.decode(errors="replace")
+    require(
+        not 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
+        or found["encoding"] in ("utf-8", "utf-8-sig"),
+        f"It is UTF-8 but for a stray byte after {text.partition(chr(0xFFFD))[0][-40:]!r}. Mend"
+        " that, or name its encoding with --data.encoding.",
     )
-    # A few accents fit many code pages about as well, and then cp1252 is by far the likeliest.
-    bars = [max(0.1, 2 * other["confidence"]) for other in others if other["encoding"] == "cp1252"]
-    return "cp1252" if best["confidence"] < max(bars, default=0) else best["encoding"] or "utf-8"
+    return found["encoding"] or "utf-8"
 
 
 @dataclass(frozen=True)
@@ -124,7 +116,7 @@ def _unescaped(line: str) -> str:
 
 def _records(lines: Iterable[str], sep: str, quoted: bool | None) -> Records:
     """A stray quotation mark must never swallow a row, as it does in pandas' reader."""
-    quoting = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=sep, quoting=quoting, strict=True, skipinitialspace=True)
     number, fix = 1, "If such marks are text, set a table's --data.quoted false; if not,"
     try:

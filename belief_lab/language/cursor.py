@@ -48,7 +48,10 @@ class Cursor:
         if self.cache is None:
             return [stream[:, first:] for stream in self.model.read(self.seen, [*sites, FINAL])]
         mask = torch.ones(self.seen.shape, dtype=torch.long, device=self.model.device)
-        inputs = {"attention_mask": mask, "position_ids": mask.cumsum(1)[:, first:] - 1}
+        inputs: dict[str, Any] = {
+            "attention_mask": mask,
+            "position_ids": mask.cumsum(1)[:, first:] - 1,
+        }
         return self.model.read(
             tokens, [*sites, FINAL], past_key_values=self.cache, use_cache=True, **inputs
         )

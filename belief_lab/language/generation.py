@@ -168,8 +168,9 @@ class _Decoder:
 
     def _read(self, tokens: torch.Tensor) -> torch.Tensor:
         positions = (self.mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
-        inputs = {"attention_mask": self.mask, "position_ids": positions, "use_cache": True}
-        return self.model.read(tokens, [FINAL], past_key_values=self.cache, **inputs)[0][:, -1]
+        inputs: dict[str, Any] = {"attention_mask": self.mask, "position_ids": positions}
+        inputs |= {"past_key_values": self.cache, "use_cache": True}
+        return self.model.read(tokens, [FINAL], **inputs)[0][:, -1]
 
 
 def finished(written: np.ndarray, tokenizer: Any) -> list[tuple[list[int], str]]:

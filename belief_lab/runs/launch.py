@@ -165,7 +165,8 @@ def follow(folder: Path) -> None:
             raise ChildProcessError("Rank 0 has not answered for ten minutes.")
         time.sleep(0.1)
         with suppress(FileNotFoundError, DistError):  # not yet written, or left by a killed run
-            store = TCPStore(*read_json(_address_file(folder)), timeout=BRIEFLY)
+            host, port = read_json(_address_file(folder))
+            store = TCPStore(host, port, timeout=BRIEFLY)
     store.set_timeout(timedelta(weeks=3))
     try:
         for name in (f"task {number}" for number in count()):

@@ -106,7 +106,7 @@ def _flipped_p(gain: np.ndarray, documents: np.ndarray, rng: np.random.Generator
 
 def corrected(tests: Sequence[HitRates | None]) -> list[HitRates | None]:
     """By Holm's method, so that all of them together pass by luck at most ALPHA of the time."""
-    adjusted = correct([test and test.p for test in tests], "holm")
+    adjusted = correct([test.p if test else None for test in tests], "holm")
     return [
         replace(test, p_corrected=p, passed=p <= ALPHA) if test and p is not None else test
         for test, p in zip(tests, adjusted, strict=True)

@@ -1,7 +1,7 @@
 """Texts with the belief after each token, and the rows of them that are probed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -31,7 +31,7 @@ class Rows:
         return len(self.document)
 
     def __getitem__(self, which: np.ndarray) -> Self:
-        return type(self)(*(None if a is None else a[which] for a in vars(self).values()))
+        return replace(self, **{n: a[which] for n, a in vars(self).items() if a is not None})
 
     @property
     def is_test(self) -> np.ndarray:

@@ -75,14 +75,14 @@ def fit_observers(
         return least_squares(x[train], predicted[train])(x)
 
     free = _free_parameters(components)
-    values = _best_fit(
+    best = _best_fit(
         lambda v: (
             outputs(build_process(_filled(components, v)[0]), train) - predicted[train]
         ).ravel(),
         free,
         rng,
     )
-    fitted, values = _filled(components, values)
+    fitted, values = _filled(components, best)
     decay = _best_decay(lambda decay: np.square(counter(decay) - predicted)[train].sum())
     names, seen = [each.name for each in free], predicted[test]
     bayes, leaky = outputs(build_process(fitted), test), counter(decay)[test]

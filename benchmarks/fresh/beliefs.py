@@ -122,7 +122,7 @@ def faint_volatility(rng: Generator) -> Arrays:
 def three_switches(rng: Generator) -> Arrays:
     """Log odds of a slow, a quick and an alternating bit, all seen through one noisy token."""
     parts = [hmm(rng, sticky(2, stay), sticky(2, 0.72)) for stay in (0.98, 0.9, 0.05)]
-    tokens = sum(2**place * bits for place, (bits, _) in enumerate(parts))
+    tokens = np.sum([2**place * bits for place, (bits, _) in enumerate(parts)], axis=0)
     odds = np.stack([np.log(belief[..., 0] / belief[..., 1]) for _, belief in parts], -1)
     return pack(rng, tokens, odds, "split", 40, noise=0.1, share=0.2)
 

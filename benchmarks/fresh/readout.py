@@ -138,7 +138,7 @@ def pack(
     `driver` (by default the state) on active rows. The rest is the current token and noise.
     """
     groups, positions = np.indices(tokens.shape)
-    kept = positions < (tokens.shape[1] if lengths is None else lengths[:, None])
+    kept: np.ndarray = positions < (tokens.shape[1] if lengths is None else lengths[:, None])
     on = kept if active is None else kept & active
     live, mixing = encode(rng, state[on], m, style)
     live = live + noise * live.std(0) * rng.normal(size=live.shape) * (live != 0)

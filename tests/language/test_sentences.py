@@ -9,7 +9,8 @@ from safetensors.torch import load_file, save_file
 from belief_lab.errors import UserError
 from belief_lab.fit import main
 from belief_lab.language.framing import Framing
-from belief_lab.language.models import UnreachableError, model_source
+from belief_lab.language.hub import UnreachableError
+from belief_lab.language.models import model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.settings.sentences import EmbeddingSettings
 from tests.tiny_models import save_gpt2, save_qwen2, tiny_documents, tiny_tokenizer

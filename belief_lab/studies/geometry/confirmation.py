@@ -90,7 +90,7 @@ def leave_out_seen(job: Job, out: Tokens, *, tokens: Tokens, earlier: Tokens) ->
     total = 0
     for chunks in (tokens.chunks(shard).read() for shard in tokens.shards):
         if (kept := np.isin(chunks.document, new)).any():
-            own = Chunks(*(a if a is None else a[kept] for a in vars(chunks).values()))
+            own = Chunks(**{n: a[kept] for n, a in vars(chunks).items() if a is not None})
             documents = np.searchsorted(new, own.document)
             splits, total = assign_splits(documents, job.seed), total + (own.length - 1).sum()
             out.chunks(len(out.shards)).write(replace(own, document=documents, split=splits))

@@ -11,7 +11,7 @@ WORDS = 3
 
 def families(results: Entry) -> tuple[list[Entry], list[Entry]]:
     """The tested candidates, and the tested nulls. Format 1 tested only their shape."""
-    older = {"dynamics": {}, "memory": None}
+    older: Entry = {"dynamics": {}, "memory": None}
     entries = [
         older | {"mixture": e["belief_like"], "mixture_reason": e["reason"]} | e
         for e in results["candidates"]

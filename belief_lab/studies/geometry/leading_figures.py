@@ -65,7 +65,7 @@ def _vertices(
     coloured: bool = False,
 ) -> None:
     middle = corners.mean(0)
-    for k in np.flatnonzero(np.ones(len(corners)) if named is None else named):
+    for k in np.flatnonzero(np.ones(len(corners)) if named is None else named).tolist():
         words = [w.strip() for w in meaning["vertices"][k]["promotes"][:WORDS]] if meaning else []
         colour, above = vertex_colour(k) if coloured else INK, corners[k, 1] >= middle[1]
         axes.plot(*corners[k], "o", color=colour, markeredgecolor="white", markersize=6)

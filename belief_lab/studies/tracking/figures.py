@@ -1,6 +1,6 @@
 """The figures of the tracking report. Each is None where the run has nothing to show in it."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +15,7 @@ from belief_lab.studies.tracking.tables import RIVALS, Results, guessers
 
 POINTS, COMPONENTS, STATES, SPELT = 6000, 4, 6, 40
 DASHES = [":", "--", "-.", (0, (5, 1, 1, 1, 1, 1))]
-OUTSIDE = "outside right upper"
+OUTSIDE: Final = "outside right upper"
 
 
 def claims(results: Results) -> Figure:

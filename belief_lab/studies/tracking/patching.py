@@ -117,7 +117,7 @@ def patch(
     model, columns = load_model(source, job), np.array(alphabet) if alphabet else None
     for number in console.track(numbers, "patching"):
         cursor, [text], along = Cursor.start(model), with_bos(model, tokens[[number]]), []
-        for trial in np.flatnonzero(trials.document == number):
+        for trial in np.flatnonzero(trials.document == number).tolist():
             end = len(text) - tokens.shape[1] + trials.position[trial] + 1
             span = min(windows[-1], trials.position[trial] + 1)
             twin = moves.turned(trials.encoding, job.rng("turn", trial % moves.TURNS))

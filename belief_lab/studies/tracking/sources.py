@@ -51,7 +51,7 @@ class Source:
         self.model = (
             model_source(config.model.name, config.model.gpus) if config.model.name else None
         )
-        self.tokenizer = self.model and load_tokenizer(self.model)
+        self.tokenizer: Any = self.model and load_tokenizer(self.model)
         toy = Sizes(
             net.width, net.layers * net.width * (4 * net.width + 2 * net.mlp_width), net.layers
         )
@@ -168,7 +168,8 @@ class PromptSource(Source):
             f" {self.config.model.name}."
             " The belief is updated token by token, so name a writer with the same one.",
         )
-        prompts, names = [], list(settings.states)
+        prompts: list[list[int]] = []
+        names = list(settings.states)
         for name, text in settings.states.items():
             prompt = [
                 models.start_token(tokenizer),
