@@ -1,4 +1,4 @@
-"""Time each hot path beside its plain baseline: `python -m benchmarks [--json FILE] [NAME ...]`."""
+"""Time each hot path beside its baseline: `python -m benchmarks [--json FILE] [NAME ...]`."""
 
 import argparse
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from pathlib import Path
 from belief_lab.runs.store import write_json
 
 NAMES = (
-    "aanet_bank",
+    "aanet_to_equal_loss",
+    "extraction_against_bare_blocks",
+    "layer_probes",
     "permutation_tests",
     "barycentric_test",
-    "extraction",
     "sae_training",
     "mlp_probes",
 )
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name in options.names or NAMES:
         result = results[name] = import_module(f"benchmarks.{name}").measure()
         print(
-            f"{name:<20}{result['ratio']:8.1f}×"
+            f"{name:<32}{result['ratio']:8.2f}×"
             f"  {result['seconds']:.3g} s against {result['baseline_seconds']:.3g} s",
             flush=True,
         )

@@ -1,10 +1,14 @@
-"""The published test on 500 rows, 24 latents and 50 targets, against a scikit-learn loop."""
+"""The published test on 500 rows, 24 latents and 50 targets, against scikit-learn.
+
+It fits all targets as one multi-output `LinearRegression`, for each latent and fold.
+"""
 
 import time
 
 import numpy as np
 from scipy.stats import wilcoxon
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
 from belief_lab.geometry.published import FOLDS, compare
@@ -17,18 +21,15 @@ def plain_loop(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -
     rows, k = weights.shape
     folds = list(KFold(FOLDS).split(targets))
 
-    def score(x: np.ndarray, y: np.ndarray) -> float:
-        return np.mean([LinearRegression().fit(x[a], y[a]).score(x[b], y[b]) for a, b in folds])
+    def scores(x: np.ndarray) -> np.ndarray:
+        read = [LinearRegression().fit(x[a], targets[a]).predict(x[b]) for a, b in folds]
+        pairs = zip(folds, read, strict=True)
+        return np.mean(
+            [r2_score(targets[b], y, multioutput="raw_values") for (_, b), y in pairs], 0
+        )
 
-    return np.array(
-        [
-            (
-                1 - (1 - score(weights, y)) * (rows - 1) / (rows - k - 1),
-                max(score(latent[:, None], y) for latent in features.T),
-            )
-            for y in targets.T
-        ]
-    )
+    adjusted = 1 - (1 - scores(weights)) * (rows - 1) / (rows - k - 1)
+    return np.c_[adjusted, np.max([scores(latent[:, None]) for latent in features.T], 0)]
 
 
 def planted(rows: int = 500, latents: int = 24, targets: int = 50) -> list[np.ndarray]:

@@ -1,13 +1,13 @@
 """A TopK SAE on sparse sums of planted directions, against sae-lens's own trainer.
 
-Both take the same steps on the same standardised batches, and ours must explain as much
-held-out variance. Only ours is charged for reading shards, validating, logging and exporting.
+Both draw the same standardised batches, and ours is timed to the held-out variance that sae-lens
+explains. Only ours is charged for reading shards, validating, logging and exporting.
 """
 
 import tempfile
 import time
 from contextlib import redirect_stderr
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from io import StringIO
 from pathlib import Path
@@ -27,11 +27,11 @@ from belief_lab.runs.stages import Job, Source
 from belief_lab.settings.sources import SaeTraining
 from belief_lab.stats.splits import Split, assign_splits
 from belief_lab.steps.dictionary import train_sae
+from benchmarks.ladder import Attempt, compared, first_to_reach
 
 SHARDS, ROWS, INPUTS = 6, 16_384, 256
 SETTINGS = SaeTraining(width=1024, k=16, steps=600, batch_size=512)
 BASELINE_RATE = 4e-3
-TOLERANCE = 0.005
 
 
 def planted_rows(folder: Path) -> Rows:
@@ -78,21 +78,19 @@ def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         rows, folder = planted_rows(Path(name)), Path(name, "sae")
         data = ActivationData(rows, SETTINGS.batch_size, seed=0)
-        job, source = Job(0, folder / "resume", folder / "logs"), Source("planted", "")
-        start = time.perf_counter()
-        train_sae.build(job, Sae(folder), rows=rows, settings=SETTINGS, source=source, site=Site(0))
-        middle = time.perf_counter()
-        theirs = own_trainer(data)
-        seconds, baseline_seconds = middle - start, time.perf_counter() - middle
         held_out = rows.dense(0)[rows.index(0).split == Split.TEST]
-        found = explained(load_sae(folder), held_out)
-    expected = explained(theirs, (held_out - data.mean) * data.scale)
-    if found < expected - TOLERANCE:
-        raise AssertionError(f"Ours explains {found:.3f} of the variance, sae-lens {expected:.3f}.")
-    return {
-        "ratio": baseline_seconds / seconds,
-        "seconds": seconds,
-        "baseline_seconds": baseline_seconds,
-        "variance_explained": found,
-        "baseline_variance_explained": expected,
-    }
+
+        def train(steps: int) -> Attempt:
+            out, settings = Sae(folder / str(steps)), replace(SETTINGS, steps=steps)
+            job, start = Job(0, out.path / "resume", out.path / "logs"), time.perf_counter()
+            source = Source("planted", "")
+            train_sae.build(job, out, rows=rows, settings=settings, source=source, site=Site(0))
+            seconds = time.perf_counter() - start
+            return Attempt(steps, seconds, 1 - explained(load_sae(out.path), held_out))
+
+        start = time.perf_counter()
+        theirs = own_trainer(data)
+        seconds = time.perf_counter() - start
+        left = 1 - explained(theirs, (held_out - data.mean) * data.scale)
+        baseline = Attempt(SETTINGS.steps, seconds, left)
+        return compared(first_to_reach(train, SETTINGS.steps // 4, baseline.loss), baseline)

@@ -59,7 +59,7 @@ def test_any_bytes_are_read_or_refused_by_name(tmp_path_factory, content, suffix
         ("a.jsonl", b'{"text": ["a"]}', "Row 1 holds list"),
         ("a.jsonl", b'{"text": "\\ud800"}', "half of a Unicode pair"),
         ("a.jsonl", b"[" * 100_000, "Row 1"),
-        ("a.txt", "café".encode("cp1252"), "data.encoding"),
+        ("a.txt", "café, déjà".encode() + b"\x92", "stray byte after 'café, déjà'.*data.encoding"),
         ("a.txt", "text".encode("utf-16-le"), "data.encoding"),
         ("a.txt", b"a\n" + b"b" * 200_001, "Row 2 has over"),
     ],
@@ -113,4 +113,4 @@ def test_memory_is_flat_as_the_corpus_grows(tmp_path):
         tracemalloc.stop()
         return used
 
-    assert peak(1000) * 1.2 > peak(10_000)
+    assert peak(4000) * 1.2 > peak(20_000)  # both are several of the blocks that are read

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from belief_lab.geometry.controls import CONTROLS, shuffle_features
+from belief_lab.geometry.controls import CONTROLS, SEGMENT, shuffle_features
 from belief_lab.geometry.verdict import Outcome, decide, run_controls
 from belief_lab.settings.analysis import AanetSettings, VerdictSettings
 from benchmarks.calibration import gather_evidence
@@ -17,8 +17,6 @@ CAUGHT_BY = {
     "unused": "predictive",
     "one_axis": "multidimensional",
     "one_contrast": "multidimensional",
-    "arch": "multidimensional",
-    "beads": "multidimensional",
     "hook": "multidimensional",
     "blurred_states": "graded",
     "token_table": "contextual",
@@ -27,11 +25,12 @@ CAUGHT_BY = {
     "blend": "cornered",
     "sparse_features": "joint",
 }
+LINES = ("arch", "beads")
 
 
 @pytest.fixture(scope="module")
 def evidence():
-    planted = {family: plant(family, seed=0) for family in MIXTURES | CAUGHT_BY}
+    planted = {family: plant(family, seed=0) for family in (*MIXTURES, *CAUGHT_BY, *LINES)}
     return gather_evidence(planted, AanetSettings(steps=400, max_vertices=6, final_restarts=1))
 
 
@@ -51,6 +50,14 @@ def test_each_control_rejects_its_look_alike_and_says_so(evidence, family, contr
     verdict = verdict_of(evidence[family])
     assert verdict.holds is False
     assert CONTROLS[control].failure in verdict.reason
+
+
+@pytest.mark.parametrize("family", LINES)
+def test_a_line_is_no_mixture_and_two_controls_say_why_they_measure_nothing(evidence, family):
+    verdict = verdict_of(evidence[family])
+    assert evidence[family].k == 2 and verdict.holds is False
+    unmeasured = {n: c.reason for n, c in verdict.controls.items() if c.passed is None}
+    assert unmeasured == {"multidimensional": SEGMENT, "cornered": SEGMENT}
 
 
 def test_a_vertex_that_the_output_does_not_need_is_caught(evidence):

@@ -18,6 +18,7 @@ from belief_lab.errors import UserError
 from belief_lab.language.chat import Chat, chat_source, quoted
 from belief_lab.language.judges import chat_judge, question, read_answer
 from belief_lab.language.labels import label_vertex
+from belief_lab.settings.common import explained
 from belief_lab.settings.steering import JudgeSettings
 from belief_lab.steering.scores import DEGENERATE, UNJUDGED
 
@@ -112,7 +113,7 @@ def test_readings_are_merged_and_credited_to_the_model(server, job):
     ],
 )
 def test_bad_settings_are_refused_without_echoing_a_key(settings):
-    with pytest.raises(UserError) as refusal:
+    with pytest.raises(UserError) as refusal, explained():
         JudgeSettings(**settings)
     assert "sesame" not in str(refusal.value)
 

@@ -9,7 +9,7 @@ from belief_lab.modules.aanet_bank import AanetBank, stack_padded
 from belief_lab.settings.analysis import AanetSettings
 from belief_lab.steps.banks import Cloud, train_bank
 from benchmarks import planted_simplices
-from benchmarks.aanet_bank import PlainAanet
+from benchmarks.aanet_to_equal_loss import PlainAanet
 
 SETTINGS = AanetSettings(steps=120, patience=1)
 

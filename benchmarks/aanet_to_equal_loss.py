@@ -1,7 +1,7 @@
 """A bank of AANets in the span of 24 latents, against one network at a time at width 3,584.
 
-Both sides start from the same weights. The bank is timed through its whole Lightning fit.
-Adam depends on the basis, so the losses are equal only at the start; both final ones are given.
+Both sides start from the same weights. Adam depends on the basis and starts faster at full width,
+so the bank is given as many steps as it needs to reach the baseline's mean held-out loss.
 """
 
 import time
@@ -18,10 +18,12 @@ from belief_lab.modules.aanet_bank import PULL, AanetBank, stack_padded
 from belief_lab.runs.stages import Job
 from belief_lab.runs.training import fit
 from belief_lab.settings.analysis import AanetSettings
+from benchmarks.ladder import Attempt, compared, first_to_reach
 
-WIDTH, LATENTS, ROWS, BATCH, STEPS = 3584, 24, 2000, 256, 300
-CLUSTERS, KS = 9, range(2, 9)
+WIDTH, LATENTS, ROWS, BATCH, STEPS = 3584, 24, 2000, 256, 1000
+HELD_OUT, CLUSTERS, KS = 1024, 9, range(2, 9)
 SETTINGS = AanetSettings()
+NAMES = ("learning_rate", "noise", "simplex_weight", "extrema_weight", "extrema_decay", "patience")
 
 
 def sequential(layers: list[Layer]) -> nn.Sequential:
@@ -56,7 +58,7 @@ class PlainAanet(nn.Module):
 
 
 def train_plainly(network: PlainAanet, x: torch.Tensor) -> None:
-    optimizer = torch.optim.Adam(network.parameters(), SETTINGS.learning_rate)
+    optimizer = torch.optim.Adam(network.parameters(), SETTINGS.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     generator = torch.Generator().manual_seed(0)
     for _ in range(STEPS):
@@ -69,50 +71,46 @@ def train_plainly(network: PlainAanet, x: torch.Tensor) -> None:
         schedule.step()
 
 
+def planted_clouds(rng: np.random.Generator) -> list[np.ndarray]:
+    clouds = []
+    for _ in range(CLUSTERS):
+        latents = rng.dirichlet(np.full(4, 0.5), ROWS + HELD_OUT) @ rng.normal(size=(4, LATENTS))
+        latents = (latents + rng.normal(0, 0.05, latents.shape)).clip(0)
+        clouds.append(Frame.fit(latents, rng.normal(size=(LATENTS, WIDTH)))(latents))
+    return clouds
+
+
 def measure() -> dict[str, float]:
     """The baseline trains one cluster's seven networks; its time is scaled to the bank's 63."""
     rng = np.random.default_rng(0)
-    clouds = []
-    for _ in range(CLUSTERS):
-        latents = rng.dirichlet(np.full(4, 0.5), ROWS) @ rng.normal(size=(4, LATENTS))
-        latents = (latents + rng.normal(0, 0.05, latents.shape)).clip(0)
-        clouds.append(Frame.fit(latents, rng.normal(size=(LATENTS, WIDTH)))(latents))
+    clouds, unseen = zip(*(np.split(c, [ROWS]) for c in planted_clouds(rng)), strict=True)
     owners = [owner for owner in range(CLUSTERS) for _ in KS]
     networks = [Network.initial(c.shape[1], SETTINGS.hidden, k, rng) for c in clouds for k in KS]
     anchors = [c[far_rows(c, k)] for c in clouds for k in KS]
-    held_out = stack_padded([cloud[:1024] for cloud in clouds])[owners]
-    names = [
-        "learning_rate",
-        "noise",
-        "simplex_weight",
-        "extrema_weight",
-        "extrema_decay",
-        "patience",
-    ]
-    bank = AanetBank(networks, anchors, held_out, **{n: getattr(SETTINGS, n) for n in names})
-
+    held_out = stack_padded(unseen)[owners]
     basis = np.linalg.qr(rng.normal(size=(WIDTH, clouds[0].shape[1])))[0].T.astype(np.float32)
-    wide = torch.tensor(clouds[0] @ basis).float()
+    wide, wide_unseen = (torch.tensor(each[0] @ basis).float() for each in (clouds, unseen))
     plain = [PlainAanet(networks[n], anchors[n], basis) for n in range(len(KS))]
 
-    def losses() -> np.ndarray:
-        with torch.no_grad():
-            ours = bank.total(bank.losses(held_out), 0)[: len(KS)]
-            return np.array([ours.tolist(), [net(wide[:1024]).item() for net in plain]])
+    def new_bank() -> AanetBank:
+        return AanetBank(networks, anchors, held_out, **{n: getattr(SETTINGS, n) for n in NAMES})
 
-    ours, expected = losses()
-    np.testing.assert_allclose(ours, expected, rtol=1e-4)
+    @torch.no_grad()
+    def bank_loss(bank: AanetBank) -> float:
+        return bank.total(bank.losses(held_out), 0)[: len(KS)].mean().item()
+
+    @torch.no_grad()
+    def plain_loss() -> float:
+        return float(np.mean([network(wide_unseen).item() for network in plain]))
+
+    def train_bank(steps: int) -> Attempt:
+        bank, start = new_bank(), time.perf_counter()
+        fit(Job(), bank, CloudData(clouds, owners, max(KS) - 1, BATCH, seed=0), steps=steps)
+        return Attempt(steps, time.perf_counter() - start, bank_loss(bank))
+
+    np.testing.assert_allclose(bank_loss(new_bank()), plain_loss(), rtol=1e-4)
     start = time.perf_counter()
-    fit(Job(), bank, CloudData(clouds, owners, max(KS) - 1, BATCH, seed=0), steps=STEPS)
-    middle = time.perf_counter()
     for network in plain:
         train_plainly(network, wide)
-    seconds, baseline = middle - start, CLUSTERS * (time.perf_counter() - middle)
-    ours, expected = losses().mean(1)
-    return {
-        "ratio": baseline / seconds,
-        "seconds": seconds,
-        "baseline_seconds": baseline,
-        "loss": ours,
-        "baseline_loss": expected,
-    }
+    baseline = Attempt(STEPS, CLUSTERS * (time.perf_counter() - start), plain_loss())
+    return compared(first_to_reach(train_bank, STEPS, baseline.loss), baseline)
