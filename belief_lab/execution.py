@@ -6,7 +6,7 @@ from pathlib import Path
 from belief_lab.errors import require
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run, open_folder
-from belief_lab.runs.launch import follow, is_follower
+from belief_lab.runs.launch import follow, is_follower, planning
 from belief_lab.runs.outputs import CONFIG, RESULTS, check_free
 from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.parse import as_dict
@@ -39,11 +39,12 @@ def execute(config: Config) -> Path:
     if is_follower():
         follow(config.folder)
         return config.folder
-    study, configs = study_named(config.pipeline), members(config)
-    plans = {label: study.plan(member) for label, member in configs.items()}
-    check_comparison(config)
-    for member in configs.values():
-        _check_outputs(member, [RESULTS, CONFIG, "report.html", *study.OUTPUTS])
+    with planning(config.folder):
+        study, configs = study_named(config.pipeline), members(config)
+        plans = {label: study.plan(member) for label, member in configs.items()}
+        check_comparison(config)
+        for member in configs.values():
+            _check_outputs(member, [RESULTS, CONFIG, "report.html", *study.OUTPUTS])
     with open_folder(config.folder) as launcher:
         finished = {}
         for label, member in configs.items():

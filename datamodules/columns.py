@@ -30,6 +30,12 @@ class Layout(NamedTuple):
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names[column] else f"column {column}"
 
+    def encoding_notes(self) -> list[str]:
+        is_usual = (self.encoding or "utf-8").startswith("utf-8")
+        return (
+            [] if is_usual else [f"Read as {self.encoding}; if that is wrong, set data.encoding."]
+        )
+
 
 def find_layout(table: Table, settings: RatedDataSettings) -> Layout:
     """Each role's column, the rows of data, and the numbers of the title rows above them."""

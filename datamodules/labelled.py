@@ -59,6 +59,7 @@ def read_labelled(settings: RatedDataSettings) -> Labelled:
     groups = number_keys([_fold(cell) for cell in cells["group"]]) if "group" in cells else None
     columns = ", ".join(f"{role} from {layout.title(n)}" for role, n in roles.items())
     notes = [BUNDLED_NOTE] * (path == BUNDLED) + [f"Read {len(rows):,} rows: {columns}."]
+    notes += layout.encoding_notes()
     if skipped := complete.count(False):
         first = layout.rows[complete.index(False)].number
         notes.append(f"Skipped {skipped:,} with an empty cell or the label NA, from row {first}.")

@@ -156,7 +156,7 @@ def _read_vectors(path: Path, bins: int) -> Rated:
 
 def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
     roles = ", ".join(f"{role} from {layout.title(n)}" for role, n in layout.columns.items())
-    notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}."]
+    notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}.", *layout.encoding_notes()]
     if layout.above:
         notes.append(f"Passed over as titles: {_listed(layout.above)}.")
     rows, lacking = _complete(layout, settings.tier_order)

@@ -1,7 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -40,3 +43,23 @@ def test_a_cluster_without_tokens_gets_no_verdict_and_nothing_is_printed(capsys)
 def test_a_bad_process_is_refused():
     with pytest.raises(belief_lab.UserError, match="takes x and a"):
         belief_lab.sample_process([{"kind": "mess3", "x": 0.1}], 2, 3)
+
+
+def test_tensors_and_sparse_matrices_are_arrays_and_autograd_stays_off():
+    given, quick = plant("triangle", 0), {"aanet.steps": 20, "aanet.max_vertices": 3}
+    given["decoder"] = torch.tensor(given["decoder"]).bfloat16().float().numpy()
+    others = {
+        "latents": sparse.csr_array(given["latents"]),
+        "decoder": torch.tensor(given["decoder"]).bfloat16(),
+        "targets": torch.tensor(given["targets"], requires_grad=True),
+        "groups": pd.Series(given["groups"], dtype="Int64"),
+    }
+    with torch.no_grad():
+        found = belief_lab.assess_cluster(
+            **given | others, settings=quick, random_state=np.int64(0)
+        )
+        assert not torch.is_grad_enabled()
+    assert found == belief_lab.assess_cluster(**given, settings=quick)
+    others["groups"][7] = pd.NA
+    with pytest.raises(belief_lab.UserError, match="Row 7 of groups"):
+        belief_lab.assess_cluster(**given | others)

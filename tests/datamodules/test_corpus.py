@@ -114,3 +114,20 @@ def test_memory_is_flat_as_the_corpus_grows(tmp_path):
         return used
 
     assert peak(4000) * 1.2 > peak(20_000)  # both are several of the blocks that are read
+
+
+def test_shards_outweigh_a_readme_and_links_are_followed(tmp_path):
+    for name in ("c4/en", "elsewhere"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "c4/README.md").write_text("About this data set.\n\nIts licence.")
+    shards = [tmp_path / "c4/en/c4-train.00000.json.gz", tmp_path / "c4/linked/more.json.gz"]
+    (tmp_path / "c4/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "c4")
+    for shard in shards:
+        shard.write_bytes(gzip.compress(b'{"text": "one"}\n{"text": "two"}\n'))
+    assert corpus_files(tmp_path / "c4") == (shards, 1)
+
+
+def test_a_corpus_may_be_a_table(tmp_path):
+    (tmp_path / "a.csv").write_text('id,text\n1,"one, and\n\ntwo"\n2,three\n')
+    assert list(Reader().documents(tmp_path / "a.csv")) == ["one, and\n\ntwo", "three"]

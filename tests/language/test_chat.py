@@ -95,6 +95,15 @@ def test_a_refusal_is_explained_and_not_retried(server, job, step, message):
     assert len(server.seen) == 1
 
 
+@pytest.mark.parametrize("step", [400, b'{"choices": [{"message": {"content": null}}]}'])
+def test_an_unanswered_text_is_counted_blocks_nothing_and_is_not_cached(server, job, step):
+    server.script, counts = ["first", step, "second"], Counter()
+    chat = chat_with(job, url=server.url, max_tokens=500, temperature=None)
+    assert chat.ask(["a", "b"], 4, counts) == ["first", ""] and counts["unanswered"] == 1
+    assert chat.ask(["a", "b"], 4, counts) == ["first", "second"]
+    assert server.seen[0][2]["max_tokens"] == 500 and "temperature" not in server.seen[0][2]
+
+
 def test_readings_are_merged_and_credited_to_the_model(server, job):
     server.script = ['Label: "rivers".', "…", "streams\nbecause", "flowing water"]
     samples, counts = [[("down the", f" river{i}")] for i in range(3)], Counter()
@@ -110,6 +119,7 @@ def test_readings_are_merged_and_credited_to_the_model(server, job):
         {"model": "m", "url": "server/v1"},
         {"model": "m", "url": "http://me:sesame@server/v1"},
         {"key_variable": "sk-sesame"},
+        {"key_variable": "hf_sesameSESAMEsesameSESAMEsesame12"},
     ],
 )
 def test_bad_settings_are_refused_without_echoing_a_key(settings):

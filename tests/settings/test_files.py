@@ -26,6 +26,7 @@ def test_sections_merge_over_a_base_and_lists_and_sweeps_replace(tmp_path):
     ("text", "message"),
     [
         ("base: r.yaml", "lead back to it"),
+        ("sae: {k: 1}\nsae: {width: 2}", "line 2, repeats `sae`"),
         ("- seed", "must hold settings"),
         ("seed: [", "not valid YAML"),
         ("seed: !!python/name:math.pi", "not valid YAML"),

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from belief_lab.errors import UserError
@@ -9,7 +10,7 @@ def test_overrides_reach_sections_and_named_entries_and_leave_the_rest():
     config = load_config(
         "spectrum", ["--probes.alpha", "0.5", "--representations.smollm2.pooling=mean"]
     )
-    assert (config.probes.alpha, config.probes.c) == (0.5, 1)
+    assert (config.probes.alpha, config.probes.c) == (0.5, "auto")
     assert config.models["smollm2"].pooling == "mean"
     assert config.models["smollm2"].site == load_config("spectrum").models["smollm2"].site
     assert config.output_dir == "checkpoints/spectrum"
@@ -47,3 +48,20 @@ def test_a_typo_in_a_file_is_named(tmp_path):
     (tmp_path / "mine.yaml").write_text("base: spectrum\nprobes: {alhpa: 2}")
     with pytest.raises(UserError, match=r"probes\.alhpa\. Did you mean probes\.alpha"):
         load_config(tmp_path / "mine.yaml")
+
+
+def test_values_are_read_as_they_were_meant(tmp_path):
+    (tmp_path / "a.yaml").write_text("base: spectrum\ndata: {tier_order: [no, maybe, yes]}")
+    assert load_config(tmp_path / "a.yaml").data.tier_order == ["no", "maybe", "yes"]
+    (tmp_path / "b.yaml").write_text("base: toy\ndata: {tokens: 1e6}")
+    config = load_config(tmp_path / "b.yaml", ["--sae.steps", "2e3"])
+    assert (config.data.tokens, config.sae.steps) == (1_000_000, 2000)
+    changed = override(config, {"seed": np.int64(3), "clustering.clusters": np.array([2, 4])})
+    assert (changed.seed, changed.clustering.clusters) == (3, [2, 4])
+
+
+def test_a_list_of_components_is_replaced_whole():
+    given = [{"kind": "bloch", "alpha": 1.0, "beta": 2.0}]
+    assert list(
+        override(load_config("toy"), {"process.components": given}).process.build().components
+    ) == ["bloch_0"]
