@@ -32,12 +32,33 @@ class Visit:
     buttons: set[str] = field(default_factory=set)
 
 
-def open_report(path: Path, screenshots: Path | None = None, width: int = 1440) -> Visit:
-    """Open every <details> and scroll to every figure; `screenshots` gets pictures of all."""
+def _chromium():
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        pytest.skip("no chromium on PATH to open the report with")
+    return program or pytest.skip("no chromium on PATH to open the report with")
+
+
+def printed(path: Path, file: Path) -> tuple[int, int]:
+    """Print the page, unfolded and never scrolled. Gives its plots, and those that were drawn."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=_chromium(), args=FLAGS)
+        page = browser.new_page(offline=True)
+        page.goto(Path(path).resolve().as_uri(), timeout=120_000)
+        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        page.evaluate(
+            "addEventListener('beforeprint', () =>"
+            f" window.drawn = [...document.querySelectorAll('.plot')].map({DRAWN}))"
+        )
+        page.pdf(path=file)
+        drawn = page.evaluate("window.drawn")
+        browser.close()
+    return len(drawn), sum(drawn)
+
+
+def open_report(path: Path, screenshots: Path | None = None, width: int = 1440) -> Visit:
+    """Open every <details> and scroll to every figure; `screenshots` gets pictures of all."""
     from playwright.sync_api import TimeoutError as Timeout
     from playwright.sync_api import sync_playwright
 
@@ -52,7 +73,7 @@ def open_report(path: Path, screenshots: Path | None = None, width: int = 1440) 
         dialog.dismiss()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        browser = playwright.chromium.launch(executable_path=_chromium(), args=FLAGS)
         page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
         page.on("console", lambda m: visit.errors.append(m.text) if m.type == "error" else None)
         page.on("pageerror", lambda error: visit.errors.append(str(error)))

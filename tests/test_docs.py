@@ -1,5 +1,6 @@
 """Every command and piece of code in the README and docs, with long runs shrunk."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from belief_lab import execution
+from belief_lab import check, execution
 from belief_lab.fit import main
 from belief_lab.settings.parse import override
 from belief_lab.studies import load_config
@@ -73,6 +74,8 @@ def run_line(line):
         assert main([*words[words.index("belief_lab.fit") + 1 :], "--print_config"]) == 0
     elif words[:3] == ["python", "-m", "belief_lab.fit"]:
         assert main(words[3:]) == 0
+    elif words[:3] == ["python", "-m", "belief_lab.check"]:  # it has tests of its own
+        assert check.main([*words[3:], "--trainer.devices=0"]) == 2
     elif words[0] == "make":
         planned = subprocess.run(
             [*words, "-n"], cwd=ROOT, capture_output=True, text=True, check=True
@@ -101,6 +104,17 @@ def test_a_pages_commands_and_code_run(page, workspace, monkeypatch):
             assert load_config("example.yaml")
         else:
             assert kind == "text"
+
+
+def test_the_notebook_ends_in_a_coloured_passage(workspace, monkeypatch):
+    (folder, shrink), execute, names = workspace, execution.execute, {}
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
+    for cell in json.loads((ROOT / "docs/passage.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert "".join(names["reading"].tokens) == names["text"]
+    assert names["reading"]._repr_html_().count("<span") == len(names["reading"].tokens)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

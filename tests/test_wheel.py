@@ -1,4 +1,4 @@
-"""The built wheel, in an environment that holds its dependencies and not this checkout."""
+"""A wheel built from a git clone, in an environment with its dependencies and no checkout."""
 
 import json
 import shutil
@@ -13,6 +13,7 @@ from tests.tiny_spectrum import save_sentence_model
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ["belief_lab", "configs", "datamodules", "modules", "pyproject.toml", "README.md"]
+SOURCES += [".gitignore"]
 
 
 def skipped(folder, names):
@@ -21,12 +22,15 @@ def skipped(folder, names):
 
 def test_every_study_runs_beside_a_users_own_modules_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=skipped)
+    origin, source = tmp_path / "origin", tmp_path / "source"
+    shutil.copytree(ROOT, origin, symlinks=True, ignore=skipped)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", origin]
+    for words in (["init"], ["add", "."], ["commit", "-m", "All"], ["clone", ".", source]):
+        subprocess.run([*git, *words], check=True)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
     venv.create(tmp_path / "env")
     python, [site] = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
-    subprocess.run([*install, *source.glob("dist/*.whl")], check=True)
+    shutil.unpack_archive(*source.glob("dist/*.whl"), site, "zip")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(source)
 

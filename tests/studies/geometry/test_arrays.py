@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from belief_lab import UserError, assess_cluster
+from belief_lab.fit import main
 from benchmarks.planted import plant
 from benchmarks.updating import planted_belief
+from tests.browser import check_report, printed
 from tests.shrunk import ANALYSIS, arguments, findings
 
 QUICK = {name: value for name, value in ANALYSIS.items() if name.startswith(("aanet", "verdict"))}
@@ -44,6 +46,20 @@ def test_a_degenerate_cluster_gets_its_own_reason(command, tmp_path, changes, ve
     [entry] = command("arrays", tmp_path, *saved(tmp_path, **changes))["candidates"]
     assert entry["belief_like"] is entry["mixture"] is verdict and reason in entry["reason"]
     assert "Without positions" in entry["reason"]
+
+
+def test_a_report_without_a_verdict_says_so_and_prints_with_its_figures(command, tmp_path):
+    command("arrays", tmp_path, *saved(tmp_path, groups=np.arange(1200) // 100))
+    assert "has no verdict" in check_report(tmp_path / "report.html").text
+    plots, drawn = printed(tmp_path / "report.html", tmp_path / "report.pdf")
+    assert plots == drawn > 3
+
+
+def test_a_sweeps_page_fits_and_leads_to_each_run(tmp_path):
+    given = ["--config=arrays", f"--output_dir={tmp_path}", "--sweep={seed: [0, 1]}"]
+    assert main([*given, *saved(tmp_path)]) == 0
+    assert "seed=1" in check_report(tmp_path / "comparison.html").text
+    assert (tmp_path / "seed=1/report.html").exists()
 
 
 def assess(given):

@@ -1,5 +1,7 @@
 """Language models through the real command."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from belief_lab import UserError, open_run
 from belief_lab.datamodules.rows import Activations, Rows, Tokens
 from belief_lab.fit import main
+from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
 from belief_lab.settings.analysis import TestSettings
@@ -19,6 +22,7 @@ from tests.language_runs import reference_model
 from tests.shrunk import arguments, language, rebuilt
 
 SCRIPT = "</script><script>alert(1)</script>"
+QUIET = {"steering.enabled": False, "labels.enabled": False}
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("32-true", 1e-4), ("bf16-mixed", 0.15)])
@@ -59,12 +63,16 @@ def gpt2(command, tmp_path_factory):
     settings = language(folder / "inputs", tiny_models.save_gpt2)
     documents = [f"{SCRIPT} {text}" for text in tiny_models.tiny_documents(200, words=(4, 8))]
     settings["data.path"].write_text("\n\n".join(documents))
-    return folder, command("gpt2", folder, *arguments(settings))
+    with patch.object(Chat, "_from_server", lambda _, asked, __: [Reply(SCRIPT, {})] * len(asked)):
+        settings |= {"judge.model": "labeller", "judge.url": "http://127.0.0.1:1/v1"}
+        return folder, command("gpt2", folder, *arguments(settings))
 
 
-def test_the_report_shows_contexts_as_text(gpt2):
+def test_the_report_shows_contexts_as_text_with_labels_steering_and_warnings(gpt2):
     visit = check_report(gpt2[0] / "report.html")
     assert visit.drawn > 10 and "<script>" in visit.text
+    for words in ("(model-labelled)", "Poor reconstruction", "Steering"):
+        assert words in visit.text
 
 
 def test_a_candidate_is_confirmed_on_another_corpus_and_never_on_its_own(
@@ -72,13 +80,15 @@ def test_a_candidate_is_confirmed_on_another_corpus_and_never_on_its_own(
 ):
     folder, before = gpt2
     ids = [entry["id"] for entry in before["candidates"][:2]]
-    given = arguments({"confirm.run": folder, "confirm.candidates": ids, "steering.enabled": False})
+    given = arguments({"confirm.run": folder, "confirm.candidates": ids}, QUIET)
     assert main([f"--config={folder}/config.yaml", f"--output_dir={tmp_path}", *given]) == 2
     assert "100% of this text was in the earlier run" in capsys.readouterr().err
     (tmp_path / "new.txt").write_text("\n\n".join(tiny_models.tiny_documents(200, seed=1)))
     after = command(folder / "config.yaml", tmp_path, *given, "--data.path", tmp_path / "new.txt")
     assert [entry["id"] for entry in after["candidates"]] == ids
     assert "activations" in rebuilt(after) and "sae" not in after["stages"]
+    text = check_report(tmp_path / "report.html").text
+    assert "come frozen from" in text and "trained here" not in text
     for name in ids:
         file = f"candidates/{name}.safetensors"
         np.testing.assert_equal(read_arrays(folder / file), read_arrays(tmp_path / file))
@@ -90,7 +100,7 @@ def test_a_confirmation_on_the_same_corpus_leaves_out_what_was_drawn(gpt2, comma
     old = (folder / "inputs/corpus.txt").read_text()
     (tmp_path / "more.txt").write_text("\n\n".join([old, *new]))
     given = {"confirm.run": folder, "confirm.candidates": [before["candidates"][0]["id"]]}
-    given |= {"data.path": tmp_path / "more.txt", "data.tokens": 10**6, "steering.enabled": False}
+    given |= {"data.path": tmp_path / "more.txt", "data.tokens": 10**6} | QUIET
     after = command(folder / "config.yaml", tmp_path, *arguments(given))
     assert after["subject"]["documents"] == 350 - before["subject"]["documents"]
 
