@@ -13,7 +13,7 @@ from belief_lab.dynamics.codes import Coder
 from belief_lab.dynamics.timeline import Timeline
 from belief_lab.geometry.rivals import hard_states
 from belief_lab.stats.regression import lookup, principal_axes
-from belief_lab.stats.ridge import Moments, least_squares
+from belief_lab.stats.ridge import Gram, Moments, least_squares
 
 HORIZON, DISCOUNT = 4, 0.7
 ACTIONS = 3
@@ -171,8 +171,12 @@ def _beyond_the_token(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> Gain:
 
 def _regress(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
     """A slight penalty keeps codes that are nearly alike from being set against each other."""
-    x = x / x[train].std(0).clip(1e-12)
-    return Moments.of(x[train], y[train]).fit(STEADYING * train.sum())(x)
+    known = Moments.of(x[train], y[train])
+    unit = np.sqrt(np.diag(known.xx) / known.rows).clip(1e-12)[:, None]
+    weights = (
+        Gram.of(known.xx / unit / unit.T).solve(known.xy / unit, STEADYING * known.rows) / unit
+    )
+    return x @ weights + (known.y - known.x @ weights)
 
 
 def _cautious(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> np.ndarray:

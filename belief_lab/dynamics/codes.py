@@ -60,7 +60,8 @@ class Coder:
             prior = self._prior(fold, sums)
             for code, rows in zip(codes, PRIOR_ROWS, strict=True):
                 code[fold.rows] = ((sums + rows * prior) / (fold.counts + rows))[own]
-        return min(codes, key=lambda code: np.square(values - code)[self.train].sum())
+        errors = (values - code for code in codes)
+        return codes[np.argmin([np.einsum("rc,rc->r", e, e) @ self.train for e in errors])]
 
     def _prior(self, fold: _Fold, sums: np.ndarray) -> np.ndarray | float:
         if self.embeddings is None or fold.gram is None or not len(fold.gram.values):

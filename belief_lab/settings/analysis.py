@@ -113,7 +113,7 @@ class TestSettings:
     """Leading candidates of each method; as many nulls are tested beside them."""
     screen: bool = True
     """Rank by a quick test of updating, and fit only the leaders; or fit all, and rank by shape."""
-    screen_rows: int = Field(default=30_000, ge=100)
+    screen_rows: int = Field(default=15_000, ge=100)
     """Most rows of a candidate in that quick test."""
     rows: int = Field(default=4000, ge=100)
     """Most rows of a candidate in each of the select and test splits."""
