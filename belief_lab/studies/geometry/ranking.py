@@ -26,7 +26,8 @@ def fit_leading(
     found = [Ranked(proposal) for proposal in proposals.listing()]
     count, screened = config.tests.candidates, config.tests.screen and len(found) > 1
     if screened:
-        screens = run.stage(screen_candidates, proposals=proposals, rows=config.tests.screen_rows)
+        rows, least = config.tests.screen_rows, config.verdict.least_carried
+        screens = run.stage(screen_candidates, proposals=proposals, rows=rows, least=least)
         by_id = screens.read()
         found = [replace(each, screen=by_id[each.proposal.id]) for each in found]
         found = _ranked(found, lambda each: _promise(each.screen, config.verdict))

@@ -6,10 +6,10 @@ from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.datamodules.tracks import Track, follow
 from belief_lab.dynamics.claims import Gain
 from belief_lab.dynamics.states import StateMap
-from belief_lab.dynamics.verdict import outcome_of, refuted
+from belief_lab.dynamics.verdict import outcome_of
 from belief_lab.geometry.controls import LEAST_DOCUMENTS
 from belief_lab.geometry.published import place_in_group
-from belief_lab.geometry.verdict import Outcome, largest_p
+from belief_lab.geometry.verdict import Outcome
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import FINAL, Model, Start
 from belief_lab.language.sites import Site
@@ -42,12 +42,12 @@ def swap_states(
     updates: Updates,
     verdict: VerdictSettings,
 ) -> None:
-    """It needs the model, so it is run only where it could change the verdict."""
+    """It needs the model, so it is run only where every other claim is shown."""
     model = None
     for name in console.track(job.to_do(tested.ids, out.file), "swapping states"):
         others, rng = updates.file(name).read()[0], job.rng("swaps", name)
-        if refuted(others) or largest_p(others) is None:
-            out.file(name).write(Outcome(reason="`helps` was not run, since it could not decide"))
+        if not all(claim.passed for claim in others.values()):
+            out.file(name).write(Outcome(reason="`helps` is run only once the rest are shown"))
             continue
         model = model or load_model(source, job)
         [track] = follow(tested.rows, {name: tested.fitted(name).candidate}, verdict.rows).values()

@@ -7,11 +7,11 @@ import numpy as np
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.datamodules.tracks import Track, follow, timeline_of
 from belief_lab.dynamics import claims
-from belief_lab.dynamics.claims import Course
+from belief_lab.dynamics.claims import Course, Gain
 from belief_lab.dynamics.codes import Coder
 from belief_lab.dynamics.states import Memory, StateMap, describe
 from belief_lab.dynamics.verdict import CLAIMS, outcome_of
-from belief_lab.geometry.candidates import Candidate
+from belief_lab.geometry.candidates import Candidate, Cluster
 from belief_lab.geometry.verdict import Outcome
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.sites import Site
@@ -77,21 +77,46 @@ def embed_tokens(job: Job, out: Embeddings, *, source: ModelSource, tokens: Toke
 
 
 @stage("screen", parallel="shards")
-def screen_candidates(job: Job, out: Screens, *, proposals: Proposals, rows: int) -> None:
+def screen_candidates(
+    job: Job, out: Screens, *, proposals: Proposals, rows: int, least: float
+) -> None:
     """Fitted on fit documents and scored on select documents, without embeddings or the model."""
     ids = [proposal.id for proposal in proposals.listing()]
     for batch in job.to_do(range(-(-len(ids) // SCREENED_AT_ONCE)), out.batch):
         candidates = proposals.load(ids[batch * SCREENED_AT_ONCE :][:SCREENED_AT_ONCE])
         tracks, found = follow(proposals.rows, candidates, rows, last=Split.SELECT), {}
         for name in console.track(candidates, "screening"):
-            course = _course(tracks[name], candidates[name], Split.SELECT)
-            found[name] = course and _screen(course[0], job.rng("screen", name))
+            found[name] = _screen(tracks[name], candidates[name], least, job.rng("screen", name))
         out.batch(batch).write(found)
 
 
-def _screen(course: Course, rng: np.random.Generator) -> Screen:
-    gains = claims.carried(course), claims.updated(course), claims.forecasts(course)
+def _screen(
+    track: Track, candidate: Candidate, least: float, rng: np.random.Generator
+) -> Screen | None:
+    if not (made := _course(track, candidate, Split.SELECT)):
+        return None
+    course = made[0]
+    carried = _carried(course, track, candidate, least)
+    gains = carried, claims.updated(course), claims.forecasts(course)
     return Screen(*(gain.share for gain in (*gains, claims.graded(course, rng))))
+
+
+def _carried(course: Course, track: Track, candidate: Candidate, least: float) -> Gain:
+    """A cluster from a search must also be carried without the latent that varies most.
+
+    Otherwise every group that held one lasting latent would pass, and so would the nulls.
+    """
+    whole = claims.carried(course)
+    if not isinstance(candidate, Cluster) or whole.share < least:
+        return whole
+    known = track.features[np.flatnonzero(course.timeline.train)]
+    variances = (known.power(2).mean(0) - known.mean(0) ** 2) * np.square(candidate.write).sum(1)
+    others = np.argsort(variances)[:-1]
+    if not variances[others].any():
+        return whole
+    state = StateMap.fit(known[:, others], candidate.write[others])(track.features[:, others])
+    rest = claims.carried(Course(course.coder, state, course.active))
+    return min(whole, rest, key=lambda gain: gain.share)
 
 
 @stage("dynamics", parallel="shards")
@@ -103,6 +128,7 @@ def assess_updating(
     targets: Targets,
     embeddings: Embeddings | None,
     verdict: VerdictSettings,
+    searched: bool = True,
 ) -> None:
     """Every claim but `helps`, fitted on fit and select documents and scored on test documents."""
     candidates = {n: tested.fitted(n).candidate for n in job.to_do(tested.ids, out.file)}
@@ -117,7 +143,11 @@ def assess_updating(
         (course, state), sample, rng = made, tested.sample(name), job.rng("updating", name)
         drawn, predicted = timeline_of(sample.index), targets.file(name).read().targets
         gains = {
-            "carried": claims.carried(course),
+            "carried": (
+                _carried(course, tracks[name], candidates[name], verdict.least_carried)
+                if searched
+                else claims.carried(course)
+            ),
             "updated": claims.updated(course),
             "lasting": claims.lasting(course),
             "forecasts": claims.forecasts(course),

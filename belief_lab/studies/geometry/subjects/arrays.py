@@ -66,10 +66,15 @@ class GivenArrays:
         return run.stage(take_targets, tested=tested)
 
     def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, None]:
-        verdict = self.config.verdict
-        return run.stage(
-            assess_updating, tested=tested, targets=targets, embeddings=None, verdict=verdict
-        ), None
+        updates = run.stage(
+            assess_updating,
+            tested=tested,
+            targets=targets,
+            embeddings=None,
+            verdict=self.config.verdict,
+            searched=False,
+        )
+        return updates, None
 
     def examine(
         self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
