@@ -21,6 +21,8 @@ RELEASED = {
     "score_sentences": "folder sentences representation",
 }
 ABOUT_THE_CACHE = ("stages", "timings")
+NULLABLE = {".candidates[].passed_filter", ".candidates[].steering.reason"}
+"""The release gave null for these too."""
 
 
 @pytest.mark.parametrize("name", RELEASED)
@@ -58,7 +60,8 @@ def test_a_released_config_still_gives_every_key_and_file(stored, name):
     for key in ABOUT_THE_CACHE:
         assert type(before.pop(key)) is type(after[key])
     lost = key_tree(before) - key_tree(after)
-    assert all(kind is bool for _, kind in lost), lost  # a test that cannot run here gives null
+    assert {path for path, _ in lost} <= NULLABLE, lost
+    assert all(kind is not None for _, kind in lost)
     tables = {file for file in before["files"] if not file.startswith("candidates/")}
     assert tables <= set(after["files"])
     before, after = (

@@ -28,6 +28,8 @@ CLAIMS = {
     "graded": Claim("least_graded", "it is more than a few hard states"),
     "helps": Claim("least_gain", "the model predicts worse with another document's state"),
 }
+NOT_NEEDED = Outcome(reason="`helps` is run only once the rest are shown")
+"""Some other claim's p is then above the level, or missing, so this one could not make a find."""
 
 
 def outcome_of(
@@ -46,7 +48,8 @@ def refuted(claims: Mapping[str, Outcome]) -> list[str]:
 
 def decide_beliefs(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Verdict]:
     """True if all is shown, by Holm's method on each one's largest p; false if any is refuted."""
-    largest, verdicts = [largest_p(claims) for claims in candidates], []
+    run = [{n: c for n, c in claims.items() if c != NOT_NEEDED} for claims in candidates]
+    largest, verdicts = [largest_p(claims) for claims in run], []
     for claims, p, holm in zip(candidates, largest, correct(largest, "holm"), strict=True):
         holds = False if refuted(claims) else (holm is not None and holm <= alpha) or None
         verdicts.append(Verdict(holds, p, holm, _explain(claims, holds, len(candidates))))

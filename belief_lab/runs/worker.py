@@ -98,27 +98,31 @@ def _work(task: dict[str, Any], rank: int) -> None:
     recipe.build(**{name: adapter(hints[name]).validate_python(v) for name, v in given.items()})
 
 
-def _end_with_the_run(store: TCPStore, rank: int, parent: int) -> None:
+def _end_with_the_run(store: TCPStore, rank: int, parent: int, done: threading.Event) -> None:
     with suppress(DistError):
         while not store.check(["failure"]) and os.getppid() == parent:
-            time.sleep(0.2)
+            if done.wait(0.2):
+                return
         _fail(store, rank, "its command was stopped")
     os._exit(1)
 
 
 def main(host: str, port: str, task: str, first_rank: str) -> None:
     store, rank = TCPStore(host, int(port)), int(first_rank) + int(os.environ["LOCAL_RANK"])
-    threading.Thread(
-        target=_end_with_the_run, args=(store, rank, os.getppid()), daemon=True
-    ).start()
+    done = threading.Event()
+    threading.Thread(target=_end_with_the_run, args=(store, rank, os.getppid(), done)).start()
     try:
         _work(json.loads(store.get(task)), rank)
     except (UserError, OSError) as error:
         _fail(store, rank, error)
+        os._exit(1)
     except Exception as error:
         time.sleep(1)  # a broken link to a killed rank must not be taken for the cause
         traceback.print_exc()
         _fail(store, rank, error)
+        os._exit(1)  # a process group would wait for its other ranks
+    finally:
+        done.set()  # a thread that is inside the store when Python exits would abort it
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import t
 
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.ridge import least_squares
@@ -13,7 +12,7 @@ from belief_lab.tracking.documents import Documents, Rows
 DONORS = 4
 """Drawn for each row; the one whose belief is farthest is used, as near ones show nothing."""
 STILL = 1e-8
-TURNS = 12
+TURNS = 20
 """Random encodings, which the trials take in turn."""
 
 
@@ -24,8 +23,10 @@ class Window:
     positions: int
     moved: Estimate
     random: Estimate
+    closed: Estimate
+    """The share of the squared gap to Bayes' move that is closed. Going too far counts against."""
     chance: float
-    """What one random encoding in twenty would reach."""
+    """The most that any random encoding closes."""
     right_sign: float
     """The share of trials that moved Bayes' way."""
 
@@ -97,18 +98,15 @@ def score_moves(
 ) -> tuple[list[Window], Claim]:
     """From the projections (trials, windows, 2) of the edit and of its random twin.
 
-    Random edits average to nothing, but all trials share the one real encoding, and in a random
-    network that lines up with the output by luck. So the claim is the move beyond `chance`. It is
-    made at the widest window, which is the last.
+    All trials share the one real encoding, and in a random network that can line up with the
+    output by luck. So it must also close more of the gap than each random encoding does. The claim
+    is made at the widest window, which is the last.
     """
-    turn = np.arange(len(whole)) % TURNS
-    found = []
-    for size, (moved, random) in zip(windows, along.transpose(1, 2, 0), strict=True):
-        by_turn = np.bincount(turn, random) / np.bincount(turn) / whole.mean()
-        chance = float(t.ppf(0.95, len(by_turn)) * np.sqrt(np.mean(by_turn**2)))
-        shares = share(moved, whole, groups, rng), share(random, whole, groups, rng)
-        found.append(Window(size, *shares, chance, float(np.mean(moved[whole > STILL] > 0))))
-    low, high = found[-1].moved.interval
-    return found, Claim.of(
-        Estimate(found[-1].moved.effect - chance, (low - chance, high - chance)), margin
-    )
+    turn, found = np.arange(len(whole)) % TURNS, []
+    for size, edits in zip(windows, along.transpose(1, 2, 0), strict=True):
+        closed, by_luck = 2 * edits - edits**2 / whole.clip(STILL)
+        chance = float((np.bincount(turn, by_luck) / np.bincount(turn, whole).clip(STILL)).max())
+        moved, random, gap = (share(each, whole, groups, rng) for each in (*edits, closed))
+        right_sign = float(np.mean(edits[0, whole > STILL] > 0))
+        found.append(Window(size, moved, random, gap, chance, right_sign))
+    return found, Claim.of(found[-1].closed, max(margin, found[-1].chance))

@@ -68,7 +68,9 @@ def test_a_network_sees_erased_rows(form):
     [network] = bank_of([replace(task_of(form(x), labels), erasure=erasure)]).networks
     mean = x[40:].mean(axis=0)
     seen = erasure(x - mean) / network.spread if form is np.array else erasure(x - mean) + mean
-    torch.testing.assert_close(network.first_layer(rows), torch.tensor(seen) @ network.first)
+    torch.testing.assert_close(
+        network.first_layer(rows), torch.tensor(seen).float() @ network.first
+    )
 
 
 def test_networks_train_on_a_small_file_of_nearly_equal_vectors(job):

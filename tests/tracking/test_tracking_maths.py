@@ -150,13 +150,13 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     process, documents, rows, rng = sampled(WING)
     code = np.linalg.qr(rng.normal(size=(64, 4)))[0].T
     encoding = moves.encoding(np.c_[rows.belief, rows.symbol] @ code, rows)
-    own, donors = moves.choose_pairs(rows, 96, rng)
+    own, donors = moves.choose_pairs(rows, 100, rng)
     assert (own.symbol == donors.symbol).all() and (own.document != donors.document).all()
     swaps = moves.belief_moves(documents, own, donors, 3)[:, -1]
     direction, whole = moves.bayes_direction(own.exact, donors.exact)
 
     def patched(unembedding):
-        twins = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)] * 8)
+        twins = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)] * 5)
         edits = np.stack([swaps @ encoding, np.einsum("tk,tkw->tw", swaps, twins)], 1)
         np.testing.assert_allclose(*np.linalg.norm(edits, axis=2).T)
         along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
@@ -165,7 +165,10 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     chances = process.components["wing_0"].predict(np.eye(3))
     [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))
     assert window.moved.effect == pytest.approx(1) and window.right_sign == 1 and claim.passed
-    by_luck = [patched(np.outer(rng.normal(size=64), [-1, 1]))[1].passed for _ in range(100)]
+    assert patched(2 * code[:3].T @ (chances - chances.mean(0)))[1].effect == pytest.approx(
+        0, abs=1e-6
+    )
+    by_luck = [patched(np.outer(rng.normal(0, 0.2, 64), [-1, 1]))[1].passed for _ in range(100)]
     assert sum(by_luck) <= 5
 
 

@@ -6,7 +6,7 @@ from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.datamodules.tracks import Track, follow
 from belief_lab.dynamics.claims import Gain
 from belief_lab.dynamics.states import StateMap
-from belief_lab.dynamics.verdict import outcome_of
+from belief_lab.dynamics.verdict import NOT_NEEDED, outcome_of
 from belief_lab.geometry.controls import LEAST_DOCUMENTS
 from belief_lab.geometry.published import place_in_group
 from belief_lab.geometry.verdict import Outcome
@@ -47,7 +47,7 @@ def swap_states(
     for name in console.track(job.to_do(tested.ids, out.file), "swapping states"):
         others, rng = updates.file(name).read()[0], job.rng("swaps", name)
         if not all(claim.passed for claim in others.values()):
-            out.file(name).write(Outcome(reason="`helps` is run only once the rest are shown"))
+            out.file(name).write(NOT_NEEDED)
             continue
         model = model or load_model(source, job)
         [track] = follow(tested.rows, {name: tested.fitted(name).candidate}, verdict.rows).values()

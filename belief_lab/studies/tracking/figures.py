@@ -168,8 +168,6 @@ def patching(results: Results) -> Figure | None:
         axis.vlines(
             places + shift, *np.transpose([w[key]["interval"] for w in windows]), color="#222222"
         )
-    reach = [window["chance"] for window in windows]
-    axis.hlines(reach, places - 0.4, places + 0.4, COLOURS[1], "--", label="lucky random edit")
     axis.axhline(0, color="#222222", linewidth=0.8)
     axis.set_xticks(places, [window["positions"] for window in windows])
     axis.set(

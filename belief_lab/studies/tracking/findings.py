@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from belief_lab.studies.tracking.tables import RIVALS, Results
+from belief_lab.tracking.moves import TURNS
 
 FEW_GROUPS = 10
 EXPLAINS_MOST = 0.9
@@ -90,7 +91,8 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     widest = found["windows"][-1]
     text = (
         f"Given another text's belief at its last {widest['positions']} position(s), the output"
-        f" makes {_within(widest['moved'])} of Bayes' move; a lucky random edit would make"
+        f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
+        f" squared gap to it, and the luckiest of {TURNS} random directions closes"
         f" {widest['chance']:.0%}."
     )
     if found["is_final"]:
@@ -122,8 +124,7 @@ def _observers(results: Results) -> str:
         verdict = "so they are close to a Bayesian's" + f" with {fitted}" * bool(fitted)
     return (
         f"Bayes' filter with free parameters explains {bayes['explained']:.2f} of the variance of"
-        " its"
-        f" predictions, and a leaky counter {leaky['explained']:.2f}, {verdict}."
+        f" its predictions, and a leaky counter {leaky['explained']:.2f}, {verdict}."
     )
 
 
@@ -148,9 +149,8 @@ def _labels(results: Results) -> str:
     best = found["sites"][results["best"]["site"]]
     text = (
         f"The probe gives the right label at {best['overall']['accuracy']:.0%} of positions, the"
-        " bag of"
-        f" words at {found['bag_of_words']['overall']['accuracy']:.0%}, and the commonest label at"
-        f" {found['commonest']:.0%}."
+        f" bag of words at {found['bag_of_words']['overall']['accuracy']:.0%}, and the commonest"
+        f" label at {found['commonest']:.0%}."
     )
     if best["rise"]:
         rise = _within(best["rise"], "+.0%")

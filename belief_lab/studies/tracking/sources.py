@@ -83,8 +83,8 @@ class Source:
         require(
             self.count >= FEWEST_TEXTS and self.tokens <= MAX_TOKENS,
             f"The settings give {self.count:,} text(s) of {self.length:,} tokens. Set"
-            " data.documents"
-            f" or data.tokens to give {FEWEST_TEXTS} or more, and {MAX_TOKENS:,} tokens at most.",
+            f" data.documents or data.tokens to give {FEWEST_TEXTS} or more, and {MAX_TOKENS:,}"
+            " tokens at most.",
         )
         self.lines.append(f"{self.count:,} texts of {self.length:,} tokens.")
 
@@ -165,8 +165,8 @@ class PromptSource(Source):
         require(
             tokenizer is not None and tokenizer.get_vocab() == self.tokenizer.get_vocab(),
             f"prompts.writer, {settings.writer}, has another tokenizer than"
-            f" {self.config.model.name}."
-            " The belief is updated token by token, so name a writer with the same one.",
+            f" {self.config.model.name}. The belief is updated token by token, so name a writer"
+            " with the same one.",
         )
         prompts: list[list[int]] = []
         names = list(settings.states)

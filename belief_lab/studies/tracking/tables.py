@@ -61,6 +61,7 @@ def _patching(results: Results) -> Table:
             "positions": window["positions"],
             **_estimate(window["moved"], "moved"),
             **_estimate(window["random"], "random"),
+            "closed": window["closed"]["effect"],
             "chance": window["chance"],
             "right_sign": window["right_sign"],
         }

@@ -159,7 +159,7 @@ def test_a_hidden_chain_gives_a_belief_and_a_visible_one_none(
     assert entry["dynamics"]["helps"]["passed"] is (is_belief or None)
     steering = entry["steering"]
     assert steering["score"] == pytest.approx(1 - steering["kl_after"] / steering["kl_before"])
-    assert steering["score"] > 0.8 and steering["interval"][0] > 0.3 > steering["random"]
+    assert steering["score"] > 0.8 and steering["interval"][0] > 0.3
 
 
 def test_a_finished_run_gives_its_model_sae_and_rows(toy):

@@ -36,7 +36,7 @@ TOY = {
     "training.checkpoints": 2,
     "data.tokens": 3000,
     "data.context": 8,
-    "patching.trials": 40,
+    "patching.trials": 200,
     "patching.windows": [1, 3],
 }
 IN_CONTEXT = {"data.context": 30, "patching.site": "blocks.0.hook_resid_post"}
@@ -283,7 +283,7 @@ def test_groups_and_repeated_texts_stay_in_one_split(model, tmp_path):
         ("prompts", {"prompts.writer": "gemma"}, "another tokenizer"),
         ("labelled", {"data.path": "few.csv"}, "the labels with --data.label_column"),
         ("labelled", {"data.path": "few.csv", "data.label_column": "a"}, "'rare' has 3 text(s)"),
-        ("labelled", {"data.path": "few.csv", "data.label_column": "c"}, "data.label_column is"),
+        ("labelled", {"data.path": "few.csv", "data.label_column": "c"}, "No column is the label"),
         (
             "labelled",
             {"data.path": "few.csv", "data.label_column": "b", "data.group_column": "b"},
