@@ -12,6 +12,10 @@ model:
 data:
   tokens: 100000
   context: 16
+aanet:
+  steps: 600
+verdict:
+  rows: 30000
 tests:
   rows: 12000  # five components share the targets' variance, so each one's effects are small
 steering:

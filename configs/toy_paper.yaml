@@ -27,3 +27,5 @@ aanet:
   vertices: elbow
 tests:
   screen: false
+verdict:
+  rows: 100000

@@ -58,6 +58,7 @@ def quiet_lightning() -> None:
         ".*resuming from a checkpoint that ended",
         ".*GPU available but not used",
         ".*LeafSpec",
+        ".*`broadcast_buffers` is deprecated",
         ".*module\\(s\\) in eval mode",
         ".*The `srun` command is available",
     ):

@@ -10,9 +10,9 @@ from belief_lab.geometry import diagnostics, published
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.geometry.published import Comparison, Divergence, Published, near_vertex
 from belief_lab.geometry.verdict import decide, run_controls
-from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.runs.threads import for_each
 from belief_lab.settings.analysis import TestSettings, VerdictSettings
 from belief_lab.stats.arrays import Array
 from belief_lab.stats.resampling import correct
@@ -48,7 +48,7 @@ class Tests(Stage):
 def assess(
     job: Job, out: Tests, *, tested: Tested, targets: Targets, verdict: VerdictSettings
 ) -> None:
-    for name in console.track(job.to_do(tested.ids, out.file), "testing"):
+    def test_one(name: str) -> None:
         fitted, sample, given = tested.fitted(name), tested.sample(name), targets.file(name).read()
         index, test = sample.index, sample.index.split != Split.SELECT
         evidence = Evidence(
@@ -69,6 +69,8 @@ def assess(
             found = _published(found, evidence, given, tested.settings, job.rng("published", name))
             found, drawing = _describe(found, evidence, fitted, index, tested.settings)
         out.file(name).write((found, drawing))
+
+    for_each(job.to_do(tested.ids, out.file), test_one, "testing")
 
 
 def conclude(

@@ -15,9 +15,9 @@ from belief_lab.geometry.candidates import Candidate, Cluster
 from belief_lab.geometry.verdict import Outcome
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.sites import Site
-from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.runs.threads import for_each
 from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.proposals import Proposals
@@ -84,10 +84,10 @@ def screen_candidates(
     ids = [proposal.id for proposal in proposals.listing()]
     for batch in job.to_do(range(-(-len(ids) // SCREENED_AT_ONCE)), out.batch):
         candidates = proposals.load(ids[batch * SCREENED_AT_ONCE :][:SCREENED_AT_ONCE])
-        tracks, found = follow(proposals.rows, candidates, rows, last=Split.SELECT), {}
-        for name in console.track(candidates, "screening"):
-            found[name] = _screen(tracks[name], candidates[name], least, job.rng("screen", name))
-        out.batch(batch).write(found)
+        tracks = follow(proposals.rows, candidates, rows, last=Split.SELECT)
+        given = [(tracks[n], each, least, job.rng("screen", n)) for n, each in candidates.items()]
+        found = for_each(given, lambda own: _screen(*own), "screening")
+        out.batch(batch).write(dict(zip(candidates, found, strict=True)))
 
 
 def _screen(
@@ -134,12 +134,13 @@ def assess_updating(
     candidates = {n: tested.fitted(n).candidate for n in job.to_do(tested.ids, out.file)}
     tracks = follow(tested.rows, candidates, verdict.rows) if is_ordered(tested.rows) else {}
     table = embeddings.table.read() if embeddings else None
-    for name in console.track(candidates, "updating"):
+
+    def test_one(name: str) -> None:
         reason = _lacks(tracks[name]) if tracks else UNORDERED
         if reason or not (made := _course(tracks[name], candidates[name], Split.TEST, table)):
             none = Outcome(reason=reason or "its state is known on too few consecutive rows")
             out.file(name).write(({claim: none for claim in CLAIMS if claim != "helps"}, None))
-            continue
+            return
         (course, state), sample, rng = made, tested.sample(name), job.rng("updating", name)
         drawn, predicted = timeline_of(sample.index), targets.file(name).read().targets
         gains = {
@@ -158,6 +159,8 @@ def assess_updating(
         test = ~course.timeline.train
         out.state(name).write(state)
         out.file(name).write((found, describe(course.timeline[test], course.z[test])))
+
+    for_each(candidates, test_one, "updating")
 
 
 def _lacks(track: Track) -> str | None:
