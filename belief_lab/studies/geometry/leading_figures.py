@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.optimize import linear_sum_assignment
 
 from belief_lab.language.sites import Site
 from belief_lab.report.paper import panels
@@ -34,7 +35,10 @@ def state(entry: Entry, drawing: Entry | None, shown: Entry | None) -> Figure | 
 
 def _by_source(meaning: Entry, shown: Entry) -> Figure:
     points, corners = np.array(shown["state"]), np.array(shown["corners"])
-    places = {place["number"]: COLOURS[n] for n, place in enumerate(meaning["sources"])}
+    weights = np.zeros((len(meaning["sources"]), max(len(COLOURS), len(corners))))
+    weights[:, : len(corners)] = [place["weights"] for place in meaning["sources"]]
+    nearest = linear_sum_assignment(weights[:, : len(COLOURS)], maximize=True)[1]  # as in passages
+    places = {p["number"]: COLOURS[n] for p, n in zip(meaning["sources"], nearest, strict=True)}
     colours = np.array([places.get(number, GREY) for number in shown["sources"]])
     figure, [row] = panels(1, max(1, points.shape[1] - 1), height=3.3)
     for column, axes in enumerate(row, 1):
@@ -45,10 +49,8 @@ def _by_source(meaning: Entry, shown: Entry) -> Figure:
             axes.set_ylabel("test tokens")
         else:
             axes.scatter(points[:, 0], points[:, column], c=colours, alpha=0.7, **DOTS)
-            spans = (
-                np.abs(corners[:, 1:]).argmax(1) + 1 == column
-            )  # each is named where it is clear
-            _vertices(axes, corners[:, [0, column]], meaning, spans)
+            is_clear = np.abs(corners[:, 1:]).argmax(1) + 1 == column
+            _vertices(axes, corners[:, [0, column]], meaning, is_clear)
             axes.set_ylabel(f"state, coordinate {column + 1}")
     for place in meaning["sources"]:
         name = shorten(PurePath(place["name"]).stem.replace("_", " "), 32, placeholder="…")
@@ -118,8 +120,10 @@ def memory(found: Entry | None) -> Figure | None:
     left.plot(found["lags"], found["autocorrelation"], ".-", color=INK)
     left.set(xlabel="tokens later", ylabel="correlation with itself", xscale="log")
     right.plot(found["positions"], found["spread"], ".-", color=INK)
-    right.set(xlabel="position in the text", ylabel="distance from its mean", ylim=(0, None))
+    left.set_ylim(min(0, *found["autocorrelation"]) - 0.03, 1)
     right.set_xscale("symlog", linthresh=1, linscale=0.3)
+    right.set(xlabel="position in the text", ylabel="distance from its mean")
+    right.set(xlim=(0, 1.2 * found["positions"][-1] + 1), ylim=(0, 1.1 * max(found["spread"])))
     for axes in (left, right):
         axes.xaxis.set_major_formatter("{x:g}")
     return figure

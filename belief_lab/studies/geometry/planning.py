@@ -5,6 +5,7 @@ from belief_lab.geometry.k_subspaces import STORED_ROWS
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.banks import bank_bytes
 from belief_lab.steps.costs import LIBRARIES, model_sizes, plan_model, plan_work
+from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.targets import RANDOM_DIRECTIONS
 
@@ -23,15 +24,16 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
         max(clusters, default=0) <= latents or config.sae.is_pretrained,
         f"clustering.clusters is {clusters}, more than the SAE's {latents} latents.",
     )
-    networks = 2 * sum(clusters) * (config.aanet.max_vertices - 1) * config.aanet.restarts
+    fitted = min(sum(clusters), config.tests.candidates) if config.tests.screen else sum(clusters)
+    networks = 2 * fitted * (config.aanet.max_vertices - 1) * config.aanet.restarts
     bank = search_bytes(config, width)
     clustering = 4 * latents * (3 * width + (latents if latents <= STORED_ROWS else 2048))
-    tested = 2 * config.tests.candidates * (bool(clusters) + config.subspaces.enabled)
+    tested = 2 * config.tests.candidates * sum(config.uses(m.section) for m in METHODS.values())
     rows = tested * min(config.data.tokens, 2 * config.tests.rows)
     outputs = min(rows, config.data.tokens) * 4 * (width + RANDOM_DIRECTIONS)
     line = (
-        f"Search: {sum(clusters):,} clusters and as many nulls, so {networks:,} AANets, in banks of"
-        f" up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
+        f"Search: {sum(clusters):,} clusters and as many nulls, with {networks:,} AANets for them, in"
+        f" banks of up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
     )
     lines = [line] * (bool(clusters) and not config.confirm.run)
     disk = outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets)

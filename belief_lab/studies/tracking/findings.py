@@ -63,7 +63,7 @@ def _meaning(results: Results) -> str:
     if predicts:
         return f"{held}. It predicts better than anything that sees only the last token."
     return (
-        f"{held}. Yet it was not shown to predict better than a table that sees only the last"
+        f"{held}. It was not shown to predict better than a table that sees only the last"
         " token: a readable belief does not make it a good Bayesian."
     )
 
