@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from belief_lab.datamodules.columns import NONE, find_layout
-from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE
+from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE, label_key
 from belief_lab.datamodules.tables import read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import number_keys
@@ -54,8 +54,8 @@ def read_labelled(settings: RatedDataSettings) -> Labelled:
     rows = [row for row, whole in zip(layout.rows, complete, strict=True) if whole]
     require(rows, f"{path} has no row with both a text and a label.")
     cells = {role: [_clean(row.cells[n]) for row in rows] for role, n in roles.items()}
-    spelt = {_fold(cell): cell for cell, _ in reversed(Counter(cells["label"]).most_common())}
-    keys, labels = np.unique([_fold(cell) for cell in cells["label"]], return_inverse=True)
+    spelt = {label_key(cell): cell for cell, _ in reversed(Counter(cells["label"]).most_common())}
+    keys, labels = np.unique([label_key(cell) for cell in cells["label"]], return_inverse=True)
     groups = number_keys([_fold(cell) for cell in cells["group"]]) if "group" in cells else None
     columns = ", ".join(f"{role} from {layout.title(n)}" for role, n in roles.items())
     notes = [BUNDLED_NOTE] * (path == BUNDLED) + [f"Read {len(rows):,} rows: {columns}."]

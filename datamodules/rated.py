@@ -236,8 +236,13 @@ def _fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+def label_key(name: str) -> str:
+    """Equal for one label typed in two ways: in another case or width, or with a full stop."""
+    return re.sub(r"(?<=\w)\.$", "", _fold(unicodedata.normalize("NFKC", name)))
+
+
 def _tier_key(name: str) -> str | float:
-    return as_number(name) if is_number(name) else _fold(name)
+    return as_number(name) if is_number(name) else label_key(name)
 
 
 def _order_tiers(

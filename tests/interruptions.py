@@ -1,7 +1,7 @@
 """Run the command until it ends, with a full disk and then a SIGKILL in each stage.
 
 `python -m tests.interruptions FOLDER CONFIG OPTIONS...` prints how often each happened. Every
-try is a fork of this process, so the libraries are imported once.
+try is a fork of this process, so the libraries are imported, and the code is read, once.
 """
 
 import errno
@@ -14,6 +14,8 @@ from importlib import import_module
 from pathlib import Path
 
 from belief_lab import fit as command
+from belief_lab.runs.code import code_fingerprint
+from belief_lab.runs.stages import Recipe
 from belief_lab.studies import load_config
 
 LIBRARIES = [
@@ -49,6 +51,9 @@ if __name__ == "__main__":
         import_module(library)
     config = load_config(sys.argv[2], sys.argv[3:])
     command.load_config = lambda *_: config
+    for found in gc.get_objects():
+        if type(found) is Recipe:
+            code_fingerprint(found.build)
     gc.freeze()
     codes = Counter()
     while not codes[0] and set(codes) <= {1, -9} and codes.total() < 200:

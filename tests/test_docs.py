@@ -57,11 +57,19 @@ def workspace(tmp_path_factory):
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
-        if config.judge.model:
-            changes |= {"labels.samples": 1, "labels.examples": 1, "labels.context": 4}
+        changes |= {"labels.enabled": False, "slow.layer_tokens": 0}
         return override(config, changes)
 
     return folder / "work", shrink
+
+
+@pytest.fixture
+def shrunk_runs(workspace, monkeypatch):
+    """Reports have tests of their own, and take longer than these runs."""
+    (folder, shrink), execute = workspace, execution.execute
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
+    monkeypatch.setattr(execution, "report", lambda *_: "")
 
 
 def blocks(page):
@@ -87,10 +95,7 @@ def run_line(line):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_a_pages_commands_and_code_run(page, workspace, monkeypatch):
-    (folder, shrink), execute = workspace, execution.execute
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
+def test_a_pages_commands_and_code_run(page, shrunk_runs):
     if "checkpoints/gpt2" in page.read_text("utf-8"):
         run_line("python -m belief_lab.fit --config gpt2 --data.path corpus/")
     for kind, text in blocks(page):
@@ -106,10 +111,8 @@ def test_a_pages_commands_and_code_run(page, workspace, monkeypatch):
             assert kind == "text"
 
 
-def test_the_notebook_ends_in_a_coloured_passage(workspace, monkeypatch):
-    (folder, shrink), execute, names = workspace, execution.execute, {}
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
+def test_the_notebook_ends_in_a_coloured_passage(shrunk_runs):
+    names = {}
     for cell in json.loads((ROOT / "docs/passage.ipynb").read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)

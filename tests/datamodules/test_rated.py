@@ -235,3 +235,10 @@ def test_names_that_differ_in_one_number_are_ordered_by_it(tmp_path, tiers):
 def test_other_names_are_kept_and_need_an_order(tmp_path, tiers):
     with pytest.raises(UserError, match=re.escape(f"({', '.join(tiers)}) is not known")):
         with_tiers(tmp_path, tiers)
+
+
+def test_one_tier_typed_in_several_ways_is_one_tier(tmp_path):
+    rated = with_tiers(
+        tmp_path, ["low", "high", "high", "High.", "ｈｉｇｈ"], tier_order="low,high"
+    )
+    assert np.bincount(rated.labels.tier).tolist() == [12, 48]

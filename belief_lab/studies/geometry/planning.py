@@ -32,7 +32,7 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
     rows = tested * min(config.data.tokens, 2 * config.tests.rows)
     outputs = min(rows, config.data.tokens) * 4 * (width + RANDOM_DIRECTIONS)
     line = (
-        f"Search: {sum(clusters):,} clusters and as many nulls, with {networks:,} AANets for them, in"
+        f"Search: {sum(clusters):,} clusters and as many nulls. They take {networks:,} AANets, in"
         f" banks of up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
     )
     lines = [line] * (bool(clusters) and not config.confirm.run)
