@@ -118,7 +118,8 @@ def from_matrices(matrices: Matrices, start: list[float] | None = None) -> Hmm:
     n = table.shape[1]
     if start is None:
         balance = np.r_[table.sum(0).T - np.eye(n), np.ones((1, n))]
-        start = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0].clip(0).tolist()
+        steady = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0]
+        start = (steady * (steady > 1e-12)).tolist()  # evidence would magnify a rounding error
     first = np.array(start, float)
     require(
         first.shape == (n,) and (first >= 0).all() and abs(first.sum() - 1) < 1e-6,

@@ -252,3 +252,10 @@ def test_a_belief_that_no_token_changes_is_refused_alone_and_left_out_beside_ano
     assert len(beside.unscored) == (not informative) and "wing_0" in beside.informative
     with nullcontext() if informative else pytest.raises(ValueError, match="No token ever changes"):
         ProcessSettings([component])
+
+
+@pytest.mark.parametrize("stay", [0.5, 0.95, 0.999])
+def test_rounding_leaves_no_belief_in_the_states_before_an_absorbing_one(stay):
+    moves = np.array([[stay, 1 - stay, 0], [0, stay, 1 - stay], [0, 0, 1]])
+    chain = from_matrices(np.einsum("ij,jk->kij", moves, [[0.8, 0.2], [0.5, 0.5], [0.1, 0.9]]))
+    assert chain.start[:2].tolist() == [0, 0] and not chain.is_informative
