@@ -6,7 +6,7 @@ from belief_lab.studies.geometry.methods import METHODS
 
 Entry = dict[str, Any]
 TITLES = {name: method.title for name, method in METHODS.items()}
-WORDS = 3
+WORDS, DRAWN = 3, 4
 
 
 def families(results: Entry) -> tuple[list[Entry], list[Entry]]:
@@ -20,13 +20,16 @@ def families(results: Entry) -> tuple[list[Entry], list[Entry]]:
 
 
 def lead(results: Entry) -> Entry:
-    """The belief-like candidate that matters most to the model, or else the nearest miss."""
+    """The belief-like candidate that helps most, if possible one that can be drawn whole.
 
-    def merit(entry: Entry) -> tuple[bool, int, float]:
+    Where there is none, the nearest miss.
+    """
+
+    def merit(entry: Entry) -> tuple[bool, int, bool, float]:
         claims = {n: c for n, c in entry["dynamics"].items() if c["effect"] is not None}
         effect = claims.get("helps") or claims.get("carried") or {"effect": 0}
         passes = sum(bool(c["passed"]) for c in (claims or entry["controls"]).values())
-        return bool(entry["belief_like"]), passes, effect["effect"]
+        return bool(entry["belief_like"]), passes, entry["n_vertices"] <= DRAWN, effect["effect"]
 
     real, nulls = families(results)
     return max(real or nulls, key=merit)
@@ -39,6 +42,11 @@ def matches(recovery: Entry) -> dict[str, Entry]:
         name: max((c for c in found if c["name"] == name), key=lambda c: c["r2"] or 0)
         for name in recovery["by_component"]
     }
+
+
+def promoted(vertex: Entry) -> list[str]:
+    """Two tokens that differ only in a leading space are one word."""
+    return list(dict.fromkeys(token.strip() for token in vertex["promotes"]))
 
 
 def title(results: Entry) -> str:
@@ -119,9 +127,7 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
 
 def _meaning(entry: Entry) -> str:
     meaning, memory = entry["meaning"], entry["memory"]
-    words = [
-        ", ".join(f"“{w.strip()}”" for w in v["promotes"][:WORDS]) for v in meaning["vertices"]
-    ]
+    words = [", ".join(f"“{w}”" for w in promoted(v)[:WORDS]) for v in meaning["vertices"]]
     said = [f"A push toward each corner of {entry['id']} promotes {'; or '.join(words)}."]
     if meaning["source_r2"] is not None:
         said.append(f"It tells which file is being read with R² {meaning['source_r2']:.2f}.")

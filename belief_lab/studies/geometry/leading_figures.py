@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from belief_lab.language.sites import Site
 from belief_lab.report.paper import panels
 from belief_lab.report.style import COLOURS, GREY
+from belief_lab.studies.geometry.findings import promoted
 from belief_lab.studies.geometry.passages import blend, vertex_colour
 
 Entry = dict[str, Any]
@@ -68,7 +69,7 @@ def _vertices(
 ) -> None:
     middle = corners.mean(0)
     for k in np.flatnonzero(np.ones(len(corners)) if named is None else named).tolist():
-        words = [w.strip() for w in meaning["vertices"][k]["promotes"][:WORDS]] if meaning else []
+        words = promoted(meaning["vertices"][k])[:WORDS] if meaning else []
         colour, above = vertex_colour(k) if coloured else INK, corners[k, 1] >= middle[1]
         axes.plot(*corners[k], "o", color=colour, markeredgecolor="white", markersize=6)
         axes.annotate(
@@ -87,7 +88,7 @@ def _vertices(
                 "alpha": 0.9,
             },
         )
-    axes.margins(0.2)
+    axes.margins(0.22, 0.27)
     axes.set(xlabel="state, coordinate 1", ylabel="state, coordinate 2", xticks=[], yticks=[])
 
 
