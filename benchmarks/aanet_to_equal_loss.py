@@ -1,10 +1,13 @@
 """A bank of AANets in the span of 24 latents, against one network at a time at width 3,584.
 
-Both sides start from the same weights. Adam depends on the basis and starts faster at full width,
-so the bank is given as many steps as it needs to reach the baseline's mean held-out loss.
+Both sides start from the same weights. Adam depends on the basis, and takes larger steps at full
+width. So each side gets the best of the same learning rates, and the bank then gets as many steps
+as it needs to reach the baseline's mean held-out loss. `default_ratio` keeps the bank at its
+packaged rate.
 """
 
 import time
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -20,10 +23,11 @@ from belief_lab.runs.training import fit
 from belief_lab.settings.analysis import AanetSettings
 from benchmarks.ladder import Attempt, compared, first_to_reach
 
-WIDTH, LATENTS, ROWS, BATCH, STEPS = 3584, 24, 2000, 256, 1000
+WIDTH, LATENTS, ROWS, BATCH, STEPS = 3584, 24, 2000, 256, 300
+RATES = (1e-3, 2.5e-3, 7e-3, 2e-2)
 HELD_OUT, CLUSTERS, KS = 1024, 9, range(2, 9)
 SETTINGS = AanetSettings()
-NAMES = ("learning_rate", "noise", "simplex_weight", "extrema_weight", "extrema_decay", "patience")
+NAMES = ("noise", "simplex_weight", "extrema_weight", "extrema_decay", "patience")
 
 
 def sequential(layers: list[Layer]) -> nn.Sequential:
@@ -57,8 +61,8 @@ class PlainAanet(nn.Module):
         return error + SETTINGS.simplex_weight * outside + SETTINGS.extrema_weight * extrema
 
 
-def train_plainly(network: PlainAanet, x: torch.Tensor) -> None:
-    optimizer = torch.optim.Adam(network.parameters(), SETTINGS.learning_rate, fused=True)
+def train_plainly(network: PlainAanet, x: torch.Tensor, rate: float) -> None:
+    optimizer = torch.optim.Adam(network.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
     generator = torch.Generator().manual_seed(0)
     for _ in range(STEPS):
@@ -90,27 +94,37 @@ def measure() -> dict[str, float]:
     held_out = stack_padded(unseen)[owners]
     basis = np.linalg.qr(rng.normal(size=(WIDTH, clouds[0].shape[1])))[0].T.astype(np.float32)
     wide, wide_unseen = (torch.tensor(each[0] @ basis).float() for each in (clouds, unseen))
-    plain = [PlainAanet(networks[n], anchors[n], basis) for n in range(len(KS))]
 
-    def new_bank() -> AanetBank:
-        return AanetBank(networks, anchors, held_out, **{n: getattr(SETTINGS, n) for n in NAMES})
+    def new_bank(rate: float) -> AanetBank:
+        settings = {name: getattr(SETTINGS, name) for name in NAMES}
+        return AanetBank(networks, anchors, held_out, learning_rate=rate, **settings)
+
+    def new_plain() -> list[PlainAanet]:
+        return [PlainAanet(networks[n], anchors[n], basis) for n in range(len(KS))]
 
     @torch.no_grad()
     def bank_loss(bank: AanetBank) -> float:
         return bank.total(bank.losses(held_out), 0)[: len(KS)].mean().item()
 
     @torch.no_grad()
-    def plain_loss() -> float:
+    def plain_loss(plain: list[PlainAanet]) -> float:
         return float(np.mean([network(wide_unseen).item() for network in plain]))
 
-    def train_bank(steps: int) -> Attempt:
-        bank, start = new_bank(), time.perf_counter()
+    @cache
+    def train_bank(rate: float, steps: int) -> Attempt:
+        bank, start = new_bank(rate), time.perf_counter()
         fit(Job(), bank, CloudData(clouds, owners, max(KS) - 1, BATCH, seed=0), steps=steps)
         return Attempt(steps, time.perf_counter() - start, bank_loss(bank))
 
-    np.testing.assert_allclose(bank_loss(new_bank()), plain_loss(), rtol=1e-4)
-    start = time.perf_counter()
-    for network in plain:
-        train_plainly(network, wide)
-    baseline = Attempt(STEPS, CLUSTERS * (time.perf_counter() - start), plain_loss())
-    return compared(first_to_reach(train_bank, STEPS, baseline.loss), baseline)
+    def train_plain(rate: float) -> Attempt:
+        plain, start = new_plain(), time.perf_counter()
+        for network in plain:
+            train_plainly(network, wide, rate)
+        return Attempt(STEPS, CLUSTERS * (time.perf_counter() - start), plain_loss(plain))
+
+    np.testing.assert_allclose(bank_loss(new_bank(RATES[0])), plain_loss(new_plain()), rtol=1e-4)
+    baseline = min(map(train_plain, RATES), key=lambda attempt: attempt.loss)
+    best = min(RATES, key=lambda rate: train_bank(rate, STEPS).loss)
+    tuned = first_to_reach(partial(train_bank, best), STEPS, baseline.loss)
+    default = first_to_reach(partial(train_bank, SETTINGS.learning_rate), 2 * STEPS, baseline.loss)
+    return compared(tuned, baseline) | {"default_ratio": baseline.seconds / default.seconds}

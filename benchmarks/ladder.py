@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-RUNG, MOST_RUNGS = 2**0.25, 16
+RUNG, MOST_RUNGS = 2**0.25, 10
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Swap one row's belief for another's, and ask whether the output moves as Bayes' does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from belief_lab.tracking.documents import Documents, Rows
 DONORS = 4
 """Drawn for each row; the one whose belief is farthest is used, as near ones show nothing."""
 STILL = 1e-8
-TURNS = 20
-"""Random encodings, which the trials take in turn."""
+TURNS, TWINS = 100, 5
+"""Random encodings, and how many of them each trial takes, in turn."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,6 @@ class Window:
     random: Estimate
     closed: Estimate
     """The share of the squared gap to Bayes' move that is closed. Going too far counts against."""
-    chance: float
-    """The most that any random encoding closes."""
     right_sign: float
     """The share of trials that moved Bayes' way."""
 
@@ -38,6 +36,8 @@ class Patching:
     """Whether no block follows the site, so that only the unembedding reads the edit."""
     trials: int
     windows: list[Window]
+    chance: float
+    """What one random encoding in twenty closes, at the widest window."""
 
 
 def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:
@@ -88,6 +88,10 @@ def bayes_direction(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, 
     return direction, ((after - before) * direction).sum(1)
 
 
+def turns_of(trial: int) -> np.ndarray:
+    return (TWINS * trial + np.arange(TWINS)) % TURNS
+
+
 def score_moves(
     along: np.ndarray,
     whole: np.ndarray,
@@ -95,18 +99,22 @@ def score_moves(
     windows: list[int],
     margin: float,
     rng: np.random.Generator,
-) -> tuple[list[Window], Claim]:
-    """From the projections (trials, windows, 2) of the edit and of its random twin.
+) -> tuple[list[Window], float, Claim]:
+    """From projections (trials, edits): each window's edit and twin, then the last one's others.
 
     All trials share the one real encoding, and in a random network that can line up with the
-    output by luck. So it must also close more of the gap than each random encoding does. The claim
-    is made at the widest window, which is the last.
+    output by luck. So it must also close more of the gap than nineteen random encodings in twenty.
     """
-    turn, found = np.arange(len(whole)) % TURNS, []
-    for size, edits in zip(windows, along.transpose(1, 2, 0), strict=True):
-        closed, by_luck = 2 * edits - edits**2 / whole.clip(STILL)
-        chance = float((np.bincount(turn, by_luck) / np.bincount(turn, whole).clip(STILL)).max())
-        moved, random, gap = (share(each, whole, groups, rng) for each in (*edits, closed))
-        right_sign = float(np.mean(edits[0, whole > STILL] > 0))
-        found.append(Window(size, moved, random, gap, chance, right_sign))
-    return found, Claim.of(found[-1].closed, max(margin, found[-1].chance))
+    closed, found = 2 * along - along**2 / whole.clip(STILL)[:, None], []
+    for n, size in enumerate(windows):
+        columns = along[:, 2 * n], along[:, 2 * n + 1], closed[:, 2 * n]
+        moved, random, gap = (share(column, whole, groups, rng) for column in columns)
+        right_sign = float(np.mean(columns[0][whole > STILL] > 0))
+        found.append(Window(size, moved, random, gap, right_sign))
+    turn = np.concatenate([turns_of(trial) for trial in range(len(whole))])
+    gains, wholes = (
+        np.bincount(turn, v) for v in (closed[:, -TWINS:].ravel(), whole.repeat(TWINS))
+    )
+    chance = float(np.quantile(gains / wholes.clip(STILL), 0.95, method="higher"))
+    claim = Claim.of(found[-1].closed, margin)
+    return found, chance, replace(claim, passed=claim.passed and found[-1].closed.effect > chance)

@@ -156,11 +156,14 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     direction, whole = moves.bayes_direction(own.exact, donors.exact)
 
     def patched(unembedding):
-        twins = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)] * 5)
-        edits = np.stack([swaps @ encoding, np.einsum("tk,tkw->tw", swaps, twins)], 1)
-        np.testing.assert_allclose(*np.linalg.norm(edits, axis=2).T)
+        turned = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)])
+        twins = turned[[moves.turns_of(trial) for trial in range(len(own))]]
+        edits = np.concatenate(
+            [(swaps @ encoding)[:, None], np.einsum("tk,tekw->tew", swaps, twins)], 1
+        )
+        np.testing.assert_allclose(np.linalg.norm(edits, axis=2).std(1), 0, atol=1e-9)
         along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
-        return moves.score_moves(along[:, None], whole, own.document, [1], 0.05, rng)
+        return moves.score_moves(along, whole, own.document, [1], 0.05, rng)[::2]
 
     chances = process.components["wing_0"].predict(np.eye(3))
     [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))

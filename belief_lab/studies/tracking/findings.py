@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from belief_lab.studies.tracking.tables import RIVALS, Results
-from belief_lab.tracking.moves import TURNS
 
 FEW_GROUPS = 10
 EXPLAINS_MOST = 0.9
@@ -92,8 +91,7 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     text = (
         f"Given another text's belief at its last {widest['positions']} position(s), the output"
         f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
-        f" squared gap to it, and the luckiest of {TURNS} random directions closes"
-        f" {widest['chance']:.0%}."
+        f" squared gap to it, and one random direction in twenty closes {found['chance']:.0%}."
     )
     if found["is_final"]:
         text += " No block follows that site; an earlier --patching.site asks more of the model."

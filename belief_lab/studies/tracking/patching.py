@@ -64,11 +64,11 @@ def assess_use(
         alphabet=source.alphabet,
     )
     along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
-    found, claim = moves.score_moves(
+    found, chance, claim = moves.score_moves(
         along, trials.whole, trials.document, windows, config.margin, run.job.rng("used")
     )
     is_final = Site.parse(site).depth == source.sizes.layers
-    return moves.Patching(site, is_final, len(along), found), claim
+    return moves.Patching(site, is_final, len(along), found, chance), claim
 
 
 @stage("trials", runs_model=True)
@@ -115,24 +115,27 @@ def patch(
     if not (numbers := job.to_do(np.unique(trials.document).tolist(), out.along)):
         return
     model, columns = load_model(source, job), np.array(alphabet) if alphabet else None
+    turned = [moves.turned(trials.encoding, job.rng("turn", n)) for n in range(moves.TURNS)]
     for number in console.track(numbers, "patching"):
         cursor, [text], along = Cursor.start(model), with_bos(model, tokens[[number]]), []
         for trial in np.flatnonzero(trials.document == number).tolist():
             end = len(text) - tokens.shape[1] + trials.position[trial] + 1
             span = min(windows[-1], trials.position[trial] + 1)
-            twin = moves.turned(trials.encoding, job.rng("turn", trial % moves.TURNS))
-            vectors = trials.moves[trial, -span:] @ np.stack([twin, trials.encoding])
+            twins = [turned[turn] for turn in moves.turns_of(trial)]
+            vectors = trials.moves[trial, -span:] @ np.stack([trials.encoding, *twins])
             edit = _variants(Site.parse(site), vectors, windows)
             cursor.advance(text[: end - span])
             chances = _edited(cursor, text[end - span : end], edit, columns)
-            along.append(((chances[1:] - chances[0]) @ trials.direction[trial]).reshape(-1, 2))
+            along.append((chances[1:] - chances[0]) @ trials.direction[trial])
         out.along(number).write(np.stack(along))
 
 
 def _variants(site: Site, vectors: np.ndarray, windows: list[int]) -> Edit:
-    """No edit; then for each window the edit and its twin. `vectors` has the twin's first."""
-    marks = np.arange(vectors.shape[1], 0, -1) <= np.array([0, *np.repeat(windows, 2)])[:, None]
-    return Edit(site, vectors[np.arange(len(marks)) % 2], marks)
+    """No edit; each window's edit and twin; and the other twins. `vectors` has the edit's first."""
+    others = range(2, len(vectors))
+    sizes = np.array([0, *np.repeat(windows, 2), *[windows[-1]] * len(others)])
+    marks = np.arange(vectors.shape[1], 0, -1) <= sizes[:, None]
+    return Edit(site, vectors[[0, *[0, 1] * len(windows), *others]], marks)
 
 
 def _edited(

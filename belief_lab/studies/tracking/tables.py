@@ -62,7 +62,6 @@ def _patching(results: Results) -> Table:
             **_estimate(window["moved"], "moved"),
             **_estimate(window["random"], "random"),
             "closed": window["closed"]["effect"],
-            "chance": window["chance"],
             "right_sign": window["right_sign"],
         }
         for window in (results["patching"] or {}).get("windows", [])

@@ -174,7 +174,7 @@ def test_readings_predictions_and_patches_equal_hugging_faces(in_context, model)
         with hook, torch.no_grad():
             moved = reference(tokens[[document], : position + 2]).logits[0, -1, alphabet].softmax(0)
         expected = (moved.numpy() - chances[document, position]) @ trials.direction[trial]
-        assert along[trial, 1, 0] == pytest.approx(expected, abs=1e-4)
+        assert along[trial, 2] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_random_language_model_is_not_beyond_its_rivals(in_context):
