@@ -1,6 +1,6 @@
 """Shared processes, filters and readouts. Sequences are documents x positions (x coordinates)."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
@@ -137,8 +137,9 @@ def pack(
     relative to the state's, and `share` the part of the targets' variance that comes from
     `driver` (by default the state) on active rows. The rest is the current token and noise.
     """
-    groups, positions = np.indices(tokens.shape)
-    kept: np.ndarray = positions < (tokens.shape[1] if lengths is None else lengths[:, None])
+    grid: Any = np.indices(tokens.shape)
+    groups, positions = grid
+    kept = positions < (tokens.shape[1] if lengths is None else lengths[:, None])
     on = kept if active is None else kept & active
     live, mixing = encode(rng, state[on], m, style)
     live = live + noise * live.std(0) * rng.normal(size=live.shape) * (live != 0)
