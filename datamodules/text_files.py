@@ -40,7 +40,13 @@ def encoding_of(file: Path, given: str | None = None) -> str:
     if given and given != "auto":
         return given
     sample = next((block for block in islice(blocks(file), 200) if not block.isascii()), b"")
-    found = chardet.detect(sample, max_bytes=2 * _BLOCK, prefer_superset=True, compat_names=False)
+    found = chardet.detect(
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=2 * _BLOCK,
+        prefer_superset=True,
+        compat_names=False,
+    )
     text = sample.decode(errors="replace")
     require(
         not 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))

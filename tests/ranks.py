@@ -1,5 +1,6 @@
 """A stage that takes no time, for two ranks. A worker finds it by this module's name."""
 
+import json
 import os
 import signal
 
@@ -7,6 +8,7 @@ from belief_lab.errors import require
 from belief_lab.runs.files import as_json
 from belief_lab.runs.folder import Run, open_folder
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.runs.worker import build_share, recipe_of, start_workers
 from belief_lab.settings.common import Config, TrainerSettings
 
 
@@ -33,3 +35,12 @@ def study(folder, *fates):
     with open_folder(folder) as launcher:
         run = Run(Config(output_dir=str(folder), trainer=TrainerSettings("cpu", 2)), launcher)
         return [run.stage(meet, fate=fate) for fate in fates]
+
+
+def shards_in_turn(store, name, first_rank, count):
+    """In the place of `start_workers`: each process of a sharded stage would import for seconds."""
+    if recipe_of(task := json.loads(store.get(name))).parallel == "ddp":
+        start_workers(store, name, first_rank, count)
+        return
+    for rank in range(count):
+        build_share(task, rank)

@@ -58,6 +58,7 @@ def workspace(tmp_path_factory):
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
         changes |= {"labels.enabled": False, "slow.layer_tokens": 0}
+        changes |= {"slow.directions": 1}  # so that there is a slow_1_1
         return override(config, changes)
 
     return folder / "work", shrink

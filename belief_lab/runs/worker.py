@@ -81,7 +81,7 @@ def _threads(devices: int) -> int:
 
 
 def _work(task: dict[str, Any], rank: int) -> None:
-    nodes, devices = task["shape"]
+    devices = task["shape"][1]
     node, local = divmod(rank, devices)
     threads = _threads(devices)
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
@@ -90,11 +90,20 @@ def _work(task: dict[str, Any], rank: int) -> None:
     for name in [name for name in os.environ if name.startswith(LAUNCHERS)]:
         del os.environ[name]
     os.environ["BELIEF_LAB_RANK"] = str(rank)
-    recipe = getattr(import_module(task["recipe"][0]), task["recipe"][1])
-    if recipe.parallel == "ddp":
+    if recipe_of(task).parallel == "ddp":
         os.environ.update(task["master"], NODE_RANK=str(node), LOCAL_RANK=str(local))
-    given, hints = task["given"], get_type_hints(recipe.build)
-    given["job"].update(rank=rank, local_rank=local, world_size=nodes * devices, num_nodes=nodes)
+    build_share(task, rank)
+
+
+def recipe_of(task: dict[str, Any]) -> Recipe:
+    return getattr(import_module(task["recipe"][0]), task["recipe"][1])
+
+
+def build_share(task: dict[str, Any], rank: int) -> None:
+    recipe, given, (nodes, devices) = recipe_of(task), task["given"], task["shape"]
+    place = {"rank": rank, "local_rank": rank % devices}
+    given["job"].update(place, world_size=nodes * devices, num_nodes=nodes)
+    hints = get_type_hints(recipe.build)
     recipe.build(**{name: adapter(hints[name]).validate_python(v) for name, v in given.items()})
 
 

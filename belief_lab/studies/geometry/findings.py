@@ -115,6 +115,8 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
     if found:
         largest = max(entry["p_holm"] for entry in _believed(real))
         sure.append(f"Allowing for the number tested, p is {largest:.2g} or less.")
+    if len(nested := [name for name in found if name.startswith("slow_1_")]) > 1:
+        first += f" The {len(nested)} that start with slow_1 overlap, and are one finding."
     if undecided := sum(entry["belief_like"] is None for entry in real):
         sure.append(f"For {undecided} of the candidates, the data could not decide.")
     if nulls:
@@ -122,6 +124,8 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
         sure.append(
             f"Of {len(nulls)} nulls, which are made at random, {passed} came out belief-like."
         )
+        failed = [e["dynamics"].get("carried", {}).get("passed") for e in nulls].count(False)
+        sure += [f"Being carried is what {failed} of them lack."] * bool(found and failed)
     return [first, *filter(None, [" ".join(sure)])]
 
 
@@ -134,7 +138,9 @@ def _meaning(entry: Entry) -> str:
     if memory["half_life"]:
         said.append(f"It loses half of its memory within {memory['half_life']} tokens.")
     else:
-        said.append(f"It keeps over half of its memory for {memory['lags'][-1]} tokens.")
+        said.append(f"It keeps over half of its memory for {memory['lags'][-1]} tokens or more.")
+    if entry["mixture"] is False and entry["n_vertices"] > 2:
+        said.append("Its shape was not shown to be a simplex, so those corners are only extremes.")
     return " ".join(said)
 
 

@@ -110,11 +110,9 @@ def _doubts(results: Found) -> list[str]:
 
 def _next(results: Found, best: Found, steered: bool) -> list[str]:
     steerable = any(each.get("site") for each in results["representations"].values())
+    untested = best["permutation"]["score_p"] is None
     steps = {
-        "Test against shuffled labels with --probes.permutations 200.": best["permutation"][
-            "score_p"
-        ]
-        is None,
+        "Test against shuffled labels with --probes.permutations 200.": untested,
         "Try the probes on another rated file with --data.transfer.": not best.get("transfer"),
         "Ask whether the model uses it with --steering.enabled true.": steerable and not steered,
     }
@@ -170,8 +168,8 @@ def _steering(name: str, curve: Found) -> str:
         else "was not shown to move its text"
     )
     return (
-        f"Steering {name} {verdict}: {curve['effect']:+.2f} standard deviations of the ratings"
-        f" beyond random directions ({_span([low, high])})."
+        f"Steering {name} {verdict}: from the lowest dose to the highest, {curve['effect']:+.2f}"
+        f" standard deviations of the ratings beyond random directions ({_span([low, high])})."
     )
 
 

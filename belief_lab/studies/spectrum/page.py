@@ -28,7 +28,7 @@ def page(folder: Path, results: dict[str, Any]) -> str:
     return render(
         "spectrum.html",
         __package__,
-        title="Spectrum probing",
+        title="Spectrum probing: can the rating be read?",
         folder=folder,
         results=results,
         opening=opening(results),

@@ -34,6 +34,9 @@ def claims(results: Results) -> Figure:
             )
             text += f", {claim['effect']:.2f}".replace("-", "−")
         axis.text(1.02, row, text, color=colour, va="center", transform=axis.get_yaxis_transform())
+    if patched := results["patching"]:
+        luck = np.clip(patched["chance"], -0.3, 1.1)
+        axis.plot(luck, list(found).index("used"), "|", color=COLOURS[1], markersize=12, mew=2)
     axis.axvline(results["margin"], color=GREY, linestyle="--", linewidth=1)
     axis.set_yticks(range(len(found)), [name.replace("_", " ") for name in found])
     axis.set(xlim=(-0.35, 1.12), ylim=(len(found) - 0.5, -0.5))

@@ -57,6 +57,7 @@ def _meaning(results: Results) -> str:
     held = f"This model holds the {what} in a linear form, beyond what its rivals give"
     if used is not None:
         held += ", and its output follows it" if used else ", but was not shown to use it"
+        held += " when edited after the last block" * (used and results["patching"]["is_final"])
     if predicts is None:
         return f"{held}."
     if predicts:
@@ -88,13 +89,14 @@ def _beyond(results: Results, claim: dict[str, Any]) -> str:
 def _used(results: Results, claim: dict[str, Any]) -> str:
     found = results["patching"]
     widest = found["windows"][-1]
+    where = "position" if found["is_final"] else f"{widest['positions']} position(s)"
     text = (
-        f"Given another text's belief at its last {widest['positions']} position(s), the output"
+        f"Given another text's belief at its last {where}, the output"
         f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
         f" squared gap to it, and one random direction in twenty closes {found['chance']:.0%}."
     )
     if found["is_final"]:
-        text += " No block follows that site; an earlier --patching.site asks more of the model."
+        text += " No block follows that site, so this is the weakest test; try --patching.site."
     return text
 
 

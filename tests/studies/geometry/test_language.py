@@ -33,6 +33,8 @@ def test_the_gemma_study_runs_and_its_targets_are_hugging_faces(
     settings["sae.path"] = tiny_models.save_gemma_scope(tmp_path / "inputs/sae") / "params.npz"
     results = command("gemma2_9b", tmp_path, *arguments(settings), "--trainer.precision", precision)
     assert "sae" in results["stages"] and results["sae"]["warnings"]
+    if precision == "32-true":
+        assert results["sae"]["warnings"][0] in check_report(tmp_path / "report.html").text
     assert any(len(entry["steering"].get("grid", [])) == 18 for entry in results["candidates"])
 
     name = results["candidates"][0]["id"]
@@ -68,10 +70,10 @@ def gpt2(command, tmp_path_factory):
         return folder, command("gpt2", folder, *arguments(settings))
 
 
-def test_the_report_shows_contexts_as_text_with_labels_steering_and_warnings(gpt2):
+def test_the_report_shows_contexts_as_text_with_labels_and_steering(gpt2):
     visit = check_report(gpt2[0] / "report.html")
     assert visit.drawn > 10 and "<script>" in visit.text
-    for words in ("(model-labelled)", "Poor reconstruction", "Steering"):
+    for words in ("(model-labelled)", "Steering"):
         assert words in visit.text
 
 

@@ -16,8 +16,10 @@ import torch
 from belief_lab import UserError, open_run
 from belief_lab.fit import main
 from belief_lab.geometry.controls import CONTROLS
+from belief_lab.runs import worker
 from belief_lab.runs.store import read_arrays
 from tests.browser import check_report
+from tests.ranks import shards_in_turn
 from tests.shrunk import TOY, arguments, findings, rebuilt
 
 COMMAND = [sys.executable, "-m", "belief_lab.fit"]
@@ -74,7 +76,10 @@ def test_a_kill_and_a_full_disk_in_every_stage_change_no_result(toy, tmp_path):
     assert findings(json.loads((tmp_path / "run/results.json").read_text())) == findings(toy[1])
 
 
-def test_two_ranks_train_the_same_model_and_evaluate_as_one_process(toy, command, tmp_path):
+def test_two_ranks_train_the_same_model_and_evaluate_as_one_process(
+    toy, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(worker, "start_workers", shards_in_turn)
     small = TOY | {"clustering.clusters": [], "aanet.bank_size": 3}
     two = command("toy", tmp_path / "two", *arguments(small, TWO))
     assert two["model"] == pytest.approx(toy[1]["model"], rel=1e-3)
