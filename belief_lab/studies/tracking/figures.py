@@ -101,7 +101,7 @@ def kl(results: Results) -> Figure | None:
     names = {"kl": "model", "kl_order_1": "last token alone", "kl_order_0": "no token"}
     for (key, name), dashes in zip(names.items(), ["-", "--", ":"], strict=True):
         _curve(axis, results["behaviour"]["by_position"], key, label=name, linestyle=dashes)
-    axis.set(ylabel="KL from the exact prediction (nats)", ylim=(0, None))
+    axis.set(ylabel="KL from the exact (nats)", ylim=(0, None))
     figure.legend(loc=OUTSIDE)
     return figure
 
@@ -194,7 +194,7 @@ def training(results: Results) -> Figure | None:
         steps, [each["joined_r2"] for each in history], "o-", ms=3, color="#222222", label="joined"
     )
     right.plot(steps, [each["kl"] for each in history], "o-", ms=3, color="#222222")
-    for axis, title in ((left, "R² on test texts"), (right, "KL from the exact prediction (nats)")):
+    for axis, title in ((left, "R² on test texts"), (right, "KL from the exact (nats)")):
         axis.set_xscale("symlog", linthresh=10, linscale=0.5)
         axis.set(xlabel="training step", ylabel=title, xlim=(-1, None))
         axis.xaxis.set_major_formatter(ScalarFormatter())
