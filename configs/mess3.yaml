@@ -7,7 +7,6 @@ transformer:
   width: 64
   mlp_width: 256
   steps: 1200
-  learning_rate: 0.002
 sae:
   width: 64
   k: 4

@@ -23,7 +23,6 @@ aanet:
   learning_rate: 0.001
   extrema_decay: true
   restarts: 3
-  final_restarts: 3
   bank_size: 1024
   vertices: elbow
 tests:
