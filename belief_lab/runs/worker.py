@@ -95,7 +95,7 @@ def _work(task: dict[str, Any], rank: int) -> None:
     build_share(task, rank)
 
 
-def recipe_of(task: dict[str, Any]) -> Recipe:
+def recipe_of(task: dict[str, Any]) -> Recipe[..., Any]:
     return getattr(import_module(task["recipe"][0]), task["recipe"][1])
 
 
@@ -104,7 +104,8 @@ def build_share(task: dict[str, Any], rank: int) -> None:
     place = {"rank": rank, "local_rank": rank % devices}
     given["job"].update(place, world_size=nodes * devices, num_nodes=nodes)
     hints = get_type_hints(recipe.build)
-    recipe.build(**{name: adapter(hints[name]).validate_python(v) for name, v in given.items()})
+    arguments = {name: adapter(hints[name]).validate_python(v) for name, v in given.items()}
+    recipe.build(arguments.pop("job"), arguments.pop("out"), **arguments)
 
 
 def _end_with_the_run(store: TCPStore, rank: int, parent: int, done: threading.Event) -> None:
