@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from belief_lab.datamodules.columns import NONE, find_layout
-from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE, label_key
+from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE, folded, label_key
 from belief_lab.datamodules.tables import read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import number_keys
@@ -48,7 +48,7 @@ def read_labelled(settings: RatedDataSettings) -> Labelled:
     roles = {role.replace("tier", "label"): column for role, column in layout.columns.items()}
     complete = [
         all(row.cells[n] for n in roles.values())
-        and _fold(row.cells[roles["label"]]) not in NO_LABEL
+        and folded(row.cells[roles["label"]]) not in NO_LABEL
         for row in layout.rows
     ]
     rows = [row for row, whole in zip(layout.rows, complete, strict=True) if whole]
@@ -56,7 +56,7 @@ def read_labelled(settings: RatedDataSettings) -> Labelled:
     cells = {role: [_clean(row.cells[n]) for row in rows] for role, n in roles.items()}
     spelt = {label_key(cell): cell for cell, _ in reversed(Counter(cells["label"]).most_common())}
     keys, labels = np.unique([label_key(cell) for cell in cells["label"]], return_inverse=True)
-    groups = number_keys([_fold(cell) for cell in cells["group"]]) if "group" in cells else None
+    groups = number_keys([folded(cell) for cell in cells["group"]]) if "group" in cells else None
     columns = ", ".join(f"{role} from {layout.title(n)}" for role, n in roles.items())
     notes = [BUNDLED_NOTE] * (path == BUNDLED) + [f"Read {len(rows):,} rows: {columns}."]
     notes += layout.encoding_notes()
@@ -68,7 +68,3 @@ def read_labelled(settings: RatedDataSettings) -> Labelled:
 
 def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.encode(errors="replace").decode())
-
-
-def _fold(cell: str) -> str:
-    return " ".join(cell.casefold().split())

@@ -76,7 +76,7 @@ class Rated:
         """For each row, a key that its repeats share."""
         if self.vectors is not None:
             return [fingerprint(self.vectors, row) for row in range(len(self.vectors))]
-        return [_fold(text) for text in self.texts or ()]
+        return [folded(text) for text in self.texts or ()]
 
     def describe(self) -> list[str]:
         score, sizes = self.labels.score, np.bincount(self.labels.tier, minlength=len(self.tiers))
@@ -113,11 +113,11 @@ def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any
     """Those of another file's settings that name columns or tiers which this file has too."""
     table = read_table(Path(str(file.path)).expanduser(), file)
     headers = table.names or [cell for row in table.rows[:TOP_ROWS] for cell in row.cells]
-    known = {_fold(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
+    known = {folded(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
     columns = {name: value for name, value in vars(other).items() if name.endswith("_column")}
-    shared = {n: v for n, v in columns.items() if v and _fold(str(v).replace("_", " ")) in known}
-    tiers = {_fold(str(name)) for name in _as_list(other.tier_order or [])}
-    if tiers and tiers <= {_fold(cell) for row in table.rows for cell in row.cells}:
+    shared = {n: v for n, v in columns.items() if v and folded(str(v).replace("_", " ")) in known}
+    tiers = {folded(str(name)) for name in _as_list(other.tier_order or [])}
+    if tiers and tiers <= {folded(cell) for row in table.rows for cell in row.cells}:
         shared["tier_order"] = other.tier_order
     return shared
 
@@ -172,7 +172,7 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
         f"It has {len(rows)} usable row(s), and probing needs {MIN_ROWS}. {' '.join(notes)}",
     )
     require(
-        _fold(texts[-1]).rstrip(":") not in TOTALS,
+        folded(texts[-1]).rstrip(":") not in TOTALS,
         f"Row {numbers[-1]}, {texts[-1]!r}, looks like a summary of the others. Remove it, or"
         " move it up if it is a sentence.",
     )
@@ -185,8 +185,8 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
         assert score is not None  # a layout has one or the other
         tier, tiers = quantile_tiers(score, settings.bins)
         notes.append(BINNED_NOTE)
-    content = number_keys([_fold(text) for text in texts])
-    groups = number_keys([_fold(cell) for cell in cells["group"]]) if "group" in cells else None
+    content = number_keys([folded(text) for text in texts])
+    groups = number_keys([folded(cell) for cell in cells["group"]]) if "group" in cells else None
     labels = Labels(score, tier, link_blocks(content, groups))
     notes += [_groups_note(labels)] * (groups is not None)
     repeated = len(texts) - 1 - int(content.max())
@@ -203,7 +203,7 @@ def _complete(
 
     `none` is a usual lowest tier, and so is `-` beside `+`. Any marker is a tier if it is listed.
     """
-    tiers = {"none", *(_fold(str(name)) for name in _as_list(tier_order or []))}
+    tiers = {"none", *(folded(str(name)) for name in _as_list(tier_order or []))}
     if "tier" in layout.columns and "+" in {r.cells[layout.columns["tier"]] for r in layout.rows}:
         tiers.add("-")
     markers = {"score": MISSING, "tier": MISSING - tiers}
@@ -232,13 +232,13 @@ def _text(cell: str, number: int) -> str:
     return unicodedata.normalize("NFC", cell)
 
 
-def _fold(text: str) -> str:
+def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def label_key(name: str) -> str:
     """Equal for one label typed in two ways: in another case or width, or with a full stop."""
-    return re.sub(r"(?<=\w)\.$", "", _fold(unicodedata.normalize("NFKC", name)))
+    return re.sub(r"(?<=\w)\.$", "", folded(unicodedata.normalize("NFKC", name)))
 
 
 def _tier_key(name: str) -> str | float:

@@ -70,7 +70,7 @@ def _fail(store: TCPStore, rank: int, cause: object) -> None:
     store.compare_set("failure", "", json.dumps([by_user, message]))
 
 
-def _threads(devices: int) -> int:
+def threads_for(devices: int) -> int:
     """As many as the user says, or an equal share of the cores that the job may use."""
     if (given := os.getenv("OMP_NUM_THREADS", "")).isdecimal():
         return int(given)
@@ -83,7 +83,7 @@ def _threads(devices: int) -> int:
 def _work(task: dict[str, Any], rank: int) -> None:
     devices = task["shape"][1]
     node, local = divmod(rank, devices)
-    threads = _threads(devices)
+    threads = threads_for(devices)
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     threadpool_limits(threads)
     torch.set_num_threads(threads)

@@ -1,6 +1,6 @@
 """Swap one row's belief for another's, and ask whether the output moves as Bayes' does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -38,6 +38,16 @@ class Patching:
     windows: list[Window]
     chance: float
     """What one random encoding in twenty closes, at the widest window."""
+
+    def claim(self, margin: float, predicts: bool | None) -> Claim:
+        """All trials share one encoding, which can line up with the output by luck.
+
+        So it must also beat `chance`, unless the output is shown to follow the belief unedited:
+        a narrow model with few tokens could be exactly Bayesian and still not beat it.
+        """
+        closed = self.windows[-1].closed
+        passed = closed.interval[0] > margin and (predicts or closed.effect > self.chance)
+        return Claim(closed.effect, closed.interval, bool(passed))
 
 
 def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:
@@ -97,14 +107,9 @@ def score_moves(
     whole: np.ndarray,
     groups: np.ndarray,
     windows: list[int],
-    margin: float,
     rng: np.random.Generator,
-) -> tuple[list[Window], float, Claim]:
-    """From projections (trials, edits): each window's edit and twin, then the last one's others.
-
-    All trials share the one real encoding, and in a random network that can line up with the
-    output by luck. So it must also close more of the gap than nineteen random encodings in twenty.
-    """
+) -> tuple[list[Window], float]:
+    """From projections (trials, edits): each window's edit and twin, then the last one's others."""
     closed, found = 2 * along - along**2 / whole.clip(STILL)[:, None], []
     for n, size in enumerate(windows):
         columns = along[:, 2 * n], along[:, 2 * n + 1], closed[:, 2 * n]
@@ -115,6 +120,4 @@ def score_moves(
     gains, wholes = (
         np.bincount(turn, v) for v in (closed[:, -TWINS:].ravel(), whole.repeat(TWINS))
     )
-    chance = float(np.quantile(gains / wholes.clip(STILL), 0.95, method="higher"))
-    claim = Claim.of(found[-1].closed, margin)
-    return found, chance, replace(claim, passed=claim.passed and found[-1].closed.effect > chance)
+    return found, float(np.quantile(gains / wholes.clip(STILL), 0.95, method="higher"))

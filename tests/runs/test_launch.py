@@ -9,6 +9,7 @@ import pytest
 
 from belief_lab.errors import UserError
 from belief_lab.runs.launch import hardware
+from belief_lab.runs.worker import threads_for
 from belief_lab.settings.common import TrainerSettings
 from tests import ranks
 
@@ -46,6 +47,22 @@ def test_followers_are_told_when_rank_0_fails_while_planning(tmp_path):
     said = [process.communicate(timeout=120)[1] for process in started]
     assert [process.returncode for process in started] == [2, 1]
     assert "Rank 0 ended the run" in said[1] and "none.npz" in said[1]
+
+
+@pytest.mark.parametrize(
+    ("cores", "given", "threads"),
+    [
+        (8, {}, 4),
+        (1, {}, 1),
+        (8, {"OMP_NUM_THREADS": "3"}, 3),
+        (8, {"SLURM_STEP_NUM_TASKS": "2", "SLURM_CPUS_PER_TASK": "8"}, 8),
+    ],
+)
+def test_two_workers_share_the_cores_that_the_job_may_use(monkeypatch, cores, given, threads):
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
+    monkeypatch.setattr(os, "environ", given)
+    assert threads_for(devices=2) == threads
 
 
 def test_one_gpu_for_each_task_gets_one_message(monkeypatch):

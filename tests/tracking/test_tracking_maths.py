@@ -10,7 +10,7 @@ from belief_lab.processes.kinds import build_process
 from belief_lab.stats.ridge import PENALTIES
 from belief_lab.tracking import moves
 from belief_lab.tracking.behaviour import behaviour
-from belief_lab.tracking.claims import beyond_rivals, held_out_r2, share
+from belief_lab.tracking.claims import Estimate, beyond_rivals, held_out_r2, share
 from belief_lab.tracking.documents import Documents, deal
 from belief_lab.tracking.observers import fit_observers
 from belief_lab.tracking.readouts import narrowed, read_out
@@ -163,7 +163,8 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
         )
         np.testing.assert_allclose(np.linalg.norm(edits, axis=2).std(1), 0, atol=1e-9)
         along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
-        return moves.score_moves(along, whole, own.document, [1], 0.05, rng)[::2]
+        scores = moves.score_moves(along, whole, own.document, [1], rng)
+        return scores[0], moves.Patching("", False, len(along), *scores).claim(0.05, None)
 
     chances = process.components["wing_0"].predict(np.eye(3))
     [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))
@@ -173,6 +174,23 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     )
     by_luck = [patched(np.outer(rng.normal(0, 0.2, 64), [-1, 1]))[1].passed for _ in range(100)]
     assert sum(by_luck) <= 5
+
+
+@pytest.mark.parametrize(
+    ("low", "chance", "predicts", "shown"),
+    [
+        (0.8, 0.5, None, True),
+        (0.8, 0.95, False, False),
+        (0.8, 0.95, True, True),
+        (0.01, 0.5, True, False),
+    ],
+)
+def test_a_move_that_luck_could_match_counts_only_in_a_model_that_predicts(
+    low, chance, predicts, shown
+):
+    closed = Estimate(0.9, (low, 0.95))
+    found = moves.Patching("", False, 100, [moves.Window(1, closed, closed, closed, 1)], chance)
+    assert found.claim(0.05, predicts).passed is shown
 
 
 def test_a_posterior_is_calibrated_and_graded_and_a_sharpened_one_or_the_state_is_not():

@@ -34,7 +34,7 @@ def claims(results: Results) -> Figure:
             )
             text += f", {claim['effect']:.2f}".replace("-", "−")
         axis.text(1.02, row, text, color=colour, va="center", transform=axis.get_yaxis_transform())
-    if patched := results["patching"]:
+    if (patched := results["patching"]) and not found["predicts"]["passed"]:
         luck = np.clip(patched["chance"], -0.3, 1.1)
         axis.plot(luck, list(found).index("used"), "|", color=COLOURS[1], markersize=12, mew=2)
     axis.axvline(results["margin"], color=GREY, linestyle="--", linewidth=1)

@@ -95,6 +95,8 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
         f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
         f" squared gap to it, and one random direction in twenty closes {found['chance']:.0%}."
     )
+    if claim["passed"] and claim["effect"] <= found["chance"]:
+        text += " It is no luck, since the unedited output follows the belief too."
     if found["is_final"]:
         text += " No block follows that site, so this is the weakest test; try --patching.site."
     return text

@@ -6,6 +6,7 @@ import numpy as np
 
 from belief_lab.geometry.recovery import planes, principal_planes
 from belief_lab.geometry.simplex import belief_plane
+from belief_lab.language.excerpts import pieces
 from belief_lab.runs.folder import Run
 from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import Job, Stage, stage
@@ -36,12 +37,10 @@ EXAMPLE_ROWS = 120
 def example(source: Source, documents: Documents, rows: Rows, read: np.ndarray) -> Example:
     number = rows.document[rows.is_test][0]
     shown = np.flatnonzero(rows.document == number)[:EXAMPLE_ROWS]
-    ids, ends = documents.tokens[number].tolist(), [0, *rows.position[shown] + 1]
-    if source.tokenizer is None:
-        tokens = ["".join(f" {token}" for token in ids[a:b]) for a, b in pairwise(ends)]
-    else:  # a character that spans several tokens is shown at its last
-        texts = [source.tokenizer.decode(ids[:end]).rstrip("\ufffd") for end in ends]
-        tokens = [text[len(before) :] for before, text in pairwise(texts)]
+    ends = [0, *rows.position[shown] + 1]
+    ids = documents.tokens[number, : ends[-1]].tolist()
+    texts = pieces(source.tokenizer, ids) if source.tokenizer else [f" {token}" for token in ids]
+    tokens = ["".join(texts[a:b]) for a, b in pairwise(ends)]
     return Example(tokens, rows.position[shown] + 1, rows.belief[shown], read[shown])
 
 

@@ -42,7 +42,7 @@ class Patched(Stage):
 
 
 def assess_use(
-    run: Run, source: Source, model: ModelSource, stream: Stream, site: str
+    run: Run, source: Source, model: ModelSource, stream: Stream, site: str, predicts: Claim
 ) -> tuple[moves.Patching | None, Claim]:
     config = source.config
     count, windows = config.patching.trials, sorted(set(config.patching.windows))
@@ -64,11 +64,9 @@ def assess_use(
         alphabet=source.alphabet,
     )
     along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
-    found, chance, claim = moves.score_moves(
-        along, trials.whole, trials.document, windows, config.margin, run.job.rng("used")
-    )
-    is_final = Site.parse(site).depth == source.sizes.layers
-    return moves.Patching(site, is_final, len(along), found, chance), claim
+    scores = moves.score_moves(along, trials.whole, trials.document, windows, run.job.rng("used"))
+    found = moves.Patching(site, Site.parse(site).depth == source.sizes.layers, len(along), *scores)
+    return found, found.claim(config.margin, predicts.passed)
 
 
 @stage("trials", runs_model=True)

@@ -49,13 +49,14 @@ def run(config: TrackingConfig, run: Run) -> Results:
 
     decodable = Claim.of(r2_gain(read, None, rows, rng("decodable")), margin)
     beyond, contest = beyond_rivals(read, by_chance, rivals, rows, margin, rng("beyond"))
-    patching, used = None, Claim(reason=source.untested.get("used"))
-    if not used.reason:
-        patching, used = assess_use(run, source, made.model, stream, config.patching.site or site)
     behaved, predicts = None, Claim(reason=source.untested.get("predicts"))
     if not predicts.reason:
         outside = float(stream.reading.column("outside").mean().clip(0))
         behaved, predicts = behaviour(stream.column("predicted"), outside, rows, margin, rng("kl"))
+    patching, used = None, Claim(reason=source.untested.get("used"))
+    if not used.reason:
+        edited = config.patching.site or site
+        patching, used = assess_use(run, source, made.model, stream, edited, predicts)
 
     layers = {
         s: Layer(s, *(held_out_r2(p.values(s), rows) for p in (subject, untrained)))

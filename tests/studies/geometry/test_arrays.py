@@ -1,6 +1,8 @@
 """A user's own cluster through the real command."""
 
+import errno
 import json
+import os
 import subprocess
 import sys
 
@@ -9,6 +11,7 @@ import pytest
 
 from belief_lab import UserError, assess_cluster
 from belief_lab.fit import main
+from belief_lab.runs import console
 from benchmarks.planted import plant
 from benchmarks.updating import planted_belief
 from tests.browser import check_report, printed
@@ -46,6 +49,20 @@ def test_a_degenerate_cluster_gets_its_own_reason(command, tmp_path, changes, ve
     [entry] = command("arrays", tmp_path, *saved(tmp_path, **changes))["candidates"]
     assert entry["belief_like"] is entry["mixture"] is verdict and reason in entry["reason"]
     assert "Without positions" in entry["reason"]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_failed_tensorboard_write_gives_one_message(tmp_path, monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    given = ["--config=arrays", f"--output_dir={tmp_path}", *saved(tmp_path)]
+    with monkeypatch.context() as patch:
+        patch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", full)
+        console.quiet_tensorboard.cache_clear()  # pytest has put its own hook in since
+        assert main(given) == 1
+    said = capsys.readouterr().err
+    assert "No space left" in said and "Traceback" not in said
 
 
 def test_a_report_without_a_verdict_says_so_and_prints_with_its_figures(command, tmp_path):
