@@ -12,8 +12,10 @@ model:
 data:
   tokens: 100000
   context: 16
+sae:
+  steps: 1000
 aanet:
-  steps: 600
+  steps: 400
 verdict:
   rows: 30000
 tests:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from torchmetrics import KLDivergence
 from transformer_lens.config import TransformerBridgeConfig
 from transformer_lens.model_bridge import TransformerBridge
+from transformer_lens.model_bridge.generalized_components import NormalizationBridge
 
 from belief_lab.geometry.recovery import planes
 from belief_lab.modules.schedules import warmup_cosine
@@ -21,7 +22,12 @@ Batch = dict[str, torch.Tensor]
 
 
 def build_bridge(architecture: dict[str, Any]) -> TransformerBridge:
-    return TransformerBridge.boot_native(TransformerBridgeConfig(**architecture), device="cpu")
+    """For training, where torch's own layer norm takes the place of eight operations."""
+    bridge = TransformerBridge.boot_native(TransformerBridgeConfig(**architecture), device="cpu")
+    for module in bridge.modules():
+        if isinstance(module, NormalizationBridge):
+            module.use_native_layernorm_autograd = True
+    return bridge
 
 
 def prediction_scores(logits: torch.Tensor, exact: torch.Tensor) -> dict[str, float]:
@@ -92,7 +98,7 @@ class ToyTransformer(lightning.LightningModule):
             writer.add_figure("belief_geometry", self._draw(truth, read), self.global_step)
 
     def configure_optimizers(self) -> Any:
-        optimizer = torch.optim.AdamW(self.parameters(), lr=self.learning_rate, foreach=True)
+        optimizer = torch.optim.AdamW(self.parameters(), lr=self.learning_rate, fused=True)
         steps = self.trainer.max_steps if self.decay else None
         return warmup_cosine(optimizer, self.warmup_steps, steps)
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -43,6 +44,13 @@ def no_installer_was_started(installer_log):
         calls = installer_log.read_text()
         installer_log.unlink()
         pytest.fail(f"This test started an installer: {calls}")
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Each would otherwise walk all that the libraries hold, which takes half a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

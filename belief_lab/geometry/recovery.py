@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csc_array, csr_array
 
 from belief_lab.geometry.simplex import belief_plane
 from belief_lab.processes.filtering import Hmm
@@ -76,11 +77,9 @@ def principal_planes(true: np.ndarray, read: np.ndarray) -> tuple[np.ndarray, np
     return (true - centre) @ axes, (read - centre) @ axes
 
 
-def densities(plane: np.ndarray, latents: np.ndarray, bins: int) -> np.ndarray:
+def densities(plane: np.ndarray, latents: csc_array, bins: int) -> np.ndarray:
     """Summed activations over a grid on [−1, 1]²: (latents, y, x); −1 where no row is."""
     x, y = ((plane + 1) / 2 * bins).astype(int).clip(0, bins - 1).T
-    sums = np.zeros((bins, bins, latents.shape[1]))
-    np.add.at(sums, (y, x), latents)
-    visited = np.zeros((bins, bins), bool)
-    visited[y, x] = True
-    return np.where(visited, sums.transpose(2, 0, 1), -1)
+    cells = csr_array((np.ones(len(x)), (y * bins + x, np.arange(len(x)))), (bins**2, len(x)))
+    sums = np.where(cells.sum(1)[:, None], (cells @ latents).toarray(), -1)
+    return sums.T.reshape(-1, bins, bins)

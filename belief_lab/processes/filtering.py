@@ -80,14 +80,17 @@ class Hmm:
 
     def sample(self, sequences: int, length: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens: (sequences, length)."""
-        belief = np.tile(self.start, (sequences, 1))
-        tokens = np.empty((sequences, length), np.int64)
-        for position in range(length):
+        return self.emit(rng.random((length, sequences)))
+
+    def emit(self, uniforms: np.ndarray) -> np.ndarray:
+        """The tokens (sequences, length) that uniform draws of (length, sequences) stand for."""
+        belief, tokens = np.tile(self.start, (uniforms.shape[1], 1)), []
+        for own in uniforms:
             chances = self.predict(belief)
             _check_chances(chances)
-            tokens[:, position] = draw(chances, rng)
-            belief = self.update(belief, tokens[:, position])
-        return tokens
+            tokens.append(_pick(chances, own))
+            belief = self.update(belief, tokens[-1])
+        return np.stack(tokens, 1)
 
     def sample_states(self, tokens: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The hidden state after each token, drawn backwards given all the tokens."""
@@ -101,8 +104,12 @@ class Hmm:
 
 def draw(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One column for each row, in proportion to its weight."""
+    return _pick(weights, rng.random(len(weights)))
+
+
+def _pick(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     cumulative = weights.cumsum(1)
-    return (rng.random((len(weights), 1)) * cumulative[:, -1:] >= cumulative[:, :-1]).sum(1)
+    return (uniforms[:, None] * cumulative[:, -1:] >= cumulative[:, :-1]).sum(1)
 
 
 def from_matrices(matrices: Matrices, start: list[float] | None = None) -> Hmm:

@@ -35,7 +35,11 @@ class Process:
 
     def sample(self, sequences: int, length: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens: (sequences, length)."""
-        parts = tuple(hmm.sample(sequences, length, rng) for hmm in self.components.values())
+        return self.emit(rng.random((len(self.components), length, sequences)))
+
+    def emit(self, uniforms: np.ndarray) -> np.ndarray:
+        """The tokens that uniform draws of (components, length, sequences) stand for."""
+        parts = tuple(map(Hmm.emit, self.components.values(), uniforms))
         return np.asarray(np.ravel_multi_index(parts, self.shape))
 
     def emissions(self, tokens: np.ndarray) -> dict[str, np.ndarray]:
@@ -49,8 +53,8 @@ class Process:
     def predict(self, beliefs: dict[str, np.ndarray]) -> np.ndarray:
         """The exact distribution of the next token: (..., vocabulary)."""
         joint = np.ones(1)
-        for name, hmm in self.components.items():
-            outer = joint[..., :, None] * hmm.predict(beliefs[name]).clip(0)[..., None, :]
+        for name, hmm in reversed(self.components.items()):  # a long last axis is the faster
+            outer = hmm.predict(beliefs[name]).clip(0)[..., :, None] * joint[..., None, :]
             joint = outer.reshape(*outer.shape[:-2], -1)
         return joint
 

@@ -5,6 +5,7 @@ workers for each stage, which read their task from a store that rank 0 holds. Un
 SLURM every rank starts the command: rank 0 runs the study and posts tasks, and the others follow.
 """
 
+import gc
 import json
 import os
 import socket
@@ -32,6 +33,11 @@ def outer_ranks() -> tuple[int, int]:
         if rank in os.environ and size in os.environ:
             return int(os.environ[rank]), int(os.environ[size])
     return 0, 1
+
+
+def collect_seldom() -> None:
+    """For a process of our own. At Python's default, collecting is a fifth of the imports' time."""
+    gc.set_threshold(50_000)
 
 
 def is_follower() -> bool:

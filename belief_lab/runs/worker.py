@@ -21,6 +21,7 @@ from torch.distributed.launcher import LaunchConfig, elastic_launch
 
 from belief_lab.errors import UserError
 from belief_lab.runs.files import adapter
+from belief_lab.runs.launch import collect_seldom
 from belief_lab.runs.stages import Recipe
 from belief_lab.settings.common import TrainerSettings
 
@@ -136,4 +137,5 @@ def main(host: str, port: str, task: str, first_rank: str) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     main(*sys.argv[1:])

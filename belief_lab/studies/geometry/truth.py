@@ -193,7 +193,7 @@ def _drawings(
             f"axes/{name}": np.sort(np.argsort(-by_token)[:2]),
         }
     for name, latents in clusters.items():
-        values = known.latents[:, latents].toarray()
+        values = known.latents[:, latents]
         sums = np.stack([densities(plane, values, DENSITY_BINS) for plane in drawn], 1)
         shades = np.sqrt(sums.clip(0) / sums.max((2, 3), keepdims=True).clip(1e-12))
         drawings[f"density/{name}"] = np.where(sums < 0, 0, 1 + 254 * shades).astype(np.uint8)
