@@ -7,15 +7,17 @@ process:
     - {kind: mess3, x: 0.10, a: 0.95}
     - {kind: bloch, alpha: 1.51, beta: 3.07}
     - {kind: bloch, alpha: 1.99, beta: 2.51}
+transformer:
+  steps: 2200
 model:
   site: blocks.1.hook_resid_post
 data:
   tokens: 100000
   context: 16
 sae:
-  steps: 1000
+  steps: 800
 aanet:
-  steps: 400
+  steps: 300
 verdict:
   rows: 30000
 tests:

@@ -51,8 +51,8 @@ def read_rows(
     health = run.stage(measuring, source=source, rows=rows, sae=sae, site=site).health.read()
     health = replace(health, warnings=health.warnings + notes)
     console.say(
-        f"{prefix}SAE: {health.variance_explained:.1%} of held-out variance at L0 {health.l0:.1f};"
-        f" {health.rows:,} rows, leaving out {health.bos_rows:,} BOS and"
+        f"{prefix.replace('_', ' ')}SAE: {health.variance_explained:.1%} of held-out variance at"
+        f" L0 {health.l0:.1f}; {health.rows:,} rows, leaving out {health.bos_rows:,} BOS and"
         f" {health.huge_norm_rows:,} of huge norm.",
         *[f"data.skip_tokens leaves out {health.skipped_rows or 0:,} more."]
         * bool(config.data.skip_tokens),
