@@ -6,10 +6,11 @@ import numpy as np
 
 from belief_lab.probing.holdouts import Labels
 from belief_lab.probing.metrics import r2
-from belief_lab.stats.resampling import bootstrap_counts, group_sums
+from belief_lab.stats.resampling import bootstrap_counts, bootstrap_interval, group_sums
 
 RESAMPLES, AT_ONCE = 2000, 100
 MIN_GROUPS = 5
+NEARLY_ONE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ def agreement(
     if groups < MIN_GROUPS:
         return Agreement(r, None, float(r2(y, x)))
     draws = [bootstrap_counts(groups, AT_ONCE, rng) @ sums for _ in range(RESAMPLES // AT_ONCE)]
-    low, high = np.quantile(_correlation(np.concatenate(draws).T), [0.025, 0.975])
+    z = np.arctanh(np.r_[r, _correlation(np.concatenate(draws).T)].clip(-NEARLY_ONE, NEARLY_ONE))
+    low, high = np.tanh(bootstrap_interval(z[0], z[1:], groups))
     return Agreement(r, (float(low), float(high)), float(r2(y, x)))
 
 

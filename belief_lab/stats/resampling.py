@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 Effect = Callable[[np.ndarray], np.ndarray]
 """From counts of the groups, (resamples, groups), to effects, (resamples,)."""
@@ -22,6 +23,14 @@ def bootstrap_counts(n_groups: int, resamples: int, rng: np.random.Generator) ->
     draws = rng.integers(n_groups, size=(resamples, n_groups))
     draws += np.arange(resamples)[:, None] * n_groups
     return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+
+
+def bootstrap_interval(point: float, draws: np.ndarray, n_groups: int) -> tuple[float, float]:
+    """95%. Percentiles lie too close when groups are few, so they are widened as Student's t is."""
+    n = max(2, n_groups)
+    widening = np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.975) / ndtri(0.975)
+    low, high = point + widening * (np.quantile(draws, [0.025, 0.975]) - point)
+    return float(low), float(high)
 
 
 def least_share(gains: Sequence[np.ndarray], whole: np.ndarray, groups: np.ndarray) -> Effect:
@@ -48,9 +57,9 @@ def paired_effect(
     There is a gain of (rows,) for each control. Whole groups are resampled.
     """
     effect = least_share(gains, np.ones(len(groups)) if whole is None else whole, groups)
-    n_groups = len(np.unique(groups))
-    low, high = np.quantile(effect(bootstrap_counts(n_groups, resamples, rng)), [0.025, 0.975])
-    return float(effect(np.ones((1, n_groups)))[0]), (float(low), float(high))
+    n = len(np.unique(groups))
+    point = float(effect(np.ones((1, n)))[0])
+    return point, bootstrap_interval(point, effect(bootstrap_counts(n, resamples, rng)), n)
 
 
 def monte_carlo_p(as_extreme: np.ndarray) -> float:

@@ -38,3 +38,13 @@ def test_copies_in_one_group_do_not_narrow_the_interval():
 def test_a_probe_that_knows_none_of_the_words_has_no_correlation():
     score = np.arange(30.0)
     assert agree(np.full(30, 0.1), score, score).r == 0
+
+
+@pytest.mark.parametrize("groups", [5, 10])
+def test_the_interval_covers_the_truth_with_few_groups(groups):
+    rng, block, covered = np.random.default_rng(0), np.arange(20 * groups) // 20, []
+    for _ in range(300):
+        score, noise = rng.normal(size=(2, groups))[:, block] + rng.normal(size=(2, len(block)))
+        low, high = agree(score + 3**0.5 * noise, score, score, block).interval
+        covered.append(low < 0.5 < high)
+    assert np.mean(covered) > 0.9

@@ -25,12 +25,13 @@ def test_a_lookup_never_sees_a_test_rows_value():
     assert lookup(np.array([5, 5, 7, 5, 9]), y, train).ravel().tolist() == [2, 2, 8, 2, 4]
 
 
-def test_intervals_cover_the_mean_when_rows_of_a_group_are_alike():
-    rng, groups, covered = np.random.default_rng(0), np.arange(600) // 10, 0
+@pytest.mark.parametrize("count", [8, 60])
+def test_intervals_cover_the_mean_when_rows_of_a_group_are_alike(count):
+    rng, groups, covered = np.random.default_rng(0), np.arange(10 * count) // 10, 0
     for _ in range(1000):
-        _, (low, high) = paired_effect([rng.normal(size=60)[groups]], groups, rng, resamples=300)
+        _, (low, high) = paired_effect([rng.normal(size=count)[groups]], groups, rng, resamples=300)
         covered += low < 0 < high
-    assert 910 <= covered <= 980
+    assert 925 <= covered <= 980
 
 
 def test_a_test_that_could_not_run_still_counts_in_a_correction():
