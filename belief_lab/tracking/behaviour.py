@@ -1,11 +1,12 @@
 """How near a model's predictions are to the exact ones."""
 
 from dataclasses import dataclass
+from itertools import accumulate, repeat
 
 import numpy as np
 from scipy.special import rel_entr
 
-from belief_lab.stats.regression import lookup
+from belief_lab.processes.product import Process
 from belief_lab.tracking.claims import Claim, share
 from belief_lab.tracking.documents import Rows
 
@@ -28,7 +29,7 @@ class Behaviour:
     kl: float
     """Of the model, renormalised over the process's tokens."""
     kl_order_0: float
-    """Of the best predictor that sees nothing."""
+    """Of the best predictor that sees no token. Like the next, it knows its position."""
     kl_order_1: float
     """Of the best predictor that sees only the last token."""
     outside_alphabet: float
@@ -36,24 +37,39 @@ class Behaviour:
     by_position: list[KlAt]
 
 
-def divergences(predicted: np.ndarray, rows: Rows) -> np.ndarray:
-    """Of the model and the predictors of order 0 and 1, on test rows: (3, rows)."""
+def divergence(predicted: np.ndarray, rows: Rows) -> np.ndarray:
+    """For each row."""
     assert rows.exact is not None
-    exact, test = rows.exact.astype(float), rows.is_test
-    others = [lookup(keys, exact, ~test) for keys in (0 * rows.symbol, rows.symbol)]
-    return np.stack(
-        [rel_entr(exact[test], p[test].clip(FLOOR)).sum(1) for p in (predicted, *others)]
-    )
+    return rel_entr(rows.exact.astype(float), predicted.clip(FLOOR)).sum(1)
+
+
+def short_sighted(process: Process, rows: Rows) -> list[np.ndarray]:
+    """The best predictions of order 0 and 1. Tables of sample means would be weaker rivals."""
+    blind, last = {}, {}
+    for name, symbols in process.emissions(rows.symbol).items():
+        hmm = process.components[name]
+        steps = repeat(hmm.matrices.sum(0), rows.position.max() + 1)
+        unseen = np.array(list(accumulate(steps, np.matmul, initial=hmm.start)))
+        blind[name] = unseen[rows.position + 1]
+        last[name] = hmm.update(unseen[rows.position], symbols)
+    return [process.predict(blind), process.predict(last)]
 
 
 def behaviour(
-    predicted: np.ndarray, outside: float, rows: Rows, margin: float, rng: np.random.Generator
+    predicted: np.ndarray,
+    outside: float,
+    process: Process,
+    rows: Rows,
+    margin: float,
+    rng: np.random.Generator,
 ) -> tuple[Behaviour, Claim]:
     """The claim is the share of the order-1 predictor's KL that the model removes."""
-    kls, test = divergences(predicted, rows), rows[rows.is_test]
+    test = rows[rows.is_test]
+    predictions = predicted[rows.is_test], *short_sighted(process, test)
+    kls = np.stack([divergence(each, test) for each in predictions])
     curve = [KlAt(test.position[at].mean() + 1, *kls[:, at].mean(1)) for at in test.by_position()]
     kl, order_0, order_1 = kls.mean(1)
     found, rival = Behaviour(kl, order_0, order_1, outside, curve), min(kls[1:], key=np.sum)
     if rival.mean() < EXACT:
-        return found, Claim(reason="the last token alone gives the exact prediction")
+        return found, Claim(reason="the last token and its position give the exact prediction")
     return found, Claim.of(share(rival - kls[0], rival, test.group, rng), margin)

@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm, t
 
 from belief_lab.stats.regression import r2
-from belief_lab.stats.resampling import bootstrap_counts, least_share
-from belief_lab.stats.ridge import least_squares
+from belief_lab.stats.resampling import paired_effect
 from belief_lab.stats.splits import Split
 from belief_lab.tracking.documents import Rows
 from belief_lab.tracking.readouts import select_error
 
-RESAMPLES = 2000
 NOTHING_LEFT = 1e-4
 """A rival that leaves less than this share of the variance is taken to be exact."""
 
@@ -51,16 +48,9 @@ class Contest:
 def share(
     gain: np.ndarray, whole: np.ndarray, groups: np.ndarray, rng: np.random.Generator
 ) -> Estimate:
-    """Σ gain / Σ whole over rows.
-
-    A percentile interval is too short when groups are few, so it is widened as Student's t is.
-    """
-    effect, n = least_share([gain], whole, groups), len(np.unique(groups))
-    point = float(effect(np.ones((1, n)))[0])
-    ends = np.quantile(effect(bootstrap_counts(n, RESAMPLES, rng)), [0.025, 0.975])
-    widening = np.sqrt(n / (n - 1)) * t.ppf(0.975, n - 1) / norm.ppf(0.975)
-    low, high = point + widening * (ends - point)
-    return Estimate(point, (float(low), float(min(high, 1) if (gain <= whole).all() else high)))
+    """Σ gain / Σ whole over rows."""
+    point, (low, high) = paired_effect([gain], groups, rng, whole=whole)
+    return Estimate(point, (low, min(high, 1.0) if (gain <= whole).all() else high))
 
 
 def held_out_r2(values: np.ndarray, rows: Rows) -> float:
@@ -89,26 +79,34 @@ def beyond_rivals(
     """The share of error that the stream removes after the best rival.
 
     Any network's random features remove some. So the error to beat is that of the best rival
-    helped by the untrained model, and the stream takes the untrained model's place.
+    helped by the untrained model, and the stream takes the untrained model's place. Should any
+    rival do better alone on the test rows, its error is the one to beat.
     """
     name = min(rivals, key=lambda name: select_error(rivals[name], rows.belief, rows.split))
     if held_out_r2(rivals[name], rows) > 1 - NOTHING_LEFT:
         reason = f"the {name.replace('_', ' ')} alone gives the whole belief"
         return Claim(0.0, (0.0, 0.0), False, reason), Contest(name, None, None)
-    alone, helped, ours = (
-        _errors(_stacked([rivals[name], *others], rows), rows)
-        for others in ([], [untrained], [stream])
-    )
-    strongest = min(alone, helped, key=np.sum)
+    alone = _errors(rivals[name], rows)
+    helped, ours = (_errors(_blend(rivals[name], v, rows), rows) for v in (untrained, stream))
+    unaided = (_errors(values, rows) for values in (*rivals.values(), untrained))
+    strongest = min(helped, *unaided, key=np.sum)
     found = share(strongest - ours, strongest, rows.group[rows.is_test], rng)
     removed = (float(1 - errors.sum() / alone.sum()) for errors in (ours, helped))
     return Claim.of(found, margin), Contest(name, *removed)
 
 
-def _stacked(readings: list[np.ndarray], rows: Rows) -> np.ndarray:
-    """Their best linear blend, fitted on select rows."""
-    x, select = np.hstack(readings), rows.split == Split.SELECT
-    return least_squares(x[select], rows.belief[select])(x)
+def _blend(rival: np.ndarray, other: np.ndarray, rows: Rows) -> np.ndarray:
+    """Along each axis of the rival's errors, go the part of the way that suits select rows.
+
+    A free linear blend would overfit the few select texts, and magnify the small differences
+    between the probes that read them and those that read the test rows.
+    """
+    select = rows.split == Split.SELECT
+    errors, gap = (rows.belief - rival)[select], other - rival
+    axes = np.linalg.eigh(errors.T @ errors)[1]
+    errors, gap = errors @ axes, gap @ axes
+    parts = (errors * gap[select]).sum(0) / np.square(gap[select]).sum(0).clip(1e-300)
+    return rival + (parts.clip(0, 1) * gap) @ axes.T
 
 
 def _errors(values: np.ndarray, rows: Rows) -> np.ndarray:

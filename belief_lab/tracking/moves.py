@@ -24,7 +24,7 @@ class Window:
     moved: Estimate
     random: Estimate
     closed: Estimate
-    """The share of the squared gap to Bayes' move that is closed. Going too far counts against."""
+    """The share of the squared gap, along Bayes' move, that is closed. Too far counts against."""
     right_sign: float
     """The share of trials that moved Bayes' way."""
 

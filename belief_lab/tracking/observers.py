@@ -18,7 +18,7 @@ from belief_lab.tracking.rivals import leaky_counts
 EDGE = 1e-4
 RANGES = {("mess3", "x"): (EDGE, 0.5), ("bloch", "alpha"): (-10, 10), ("bloch", "beta"): (-10, 10)}
 """Every other parameter is a probability."""
-FIXED = {"states", "weights", "start", "readout"}
+FIXED = {"states", "start", "readout"}
 FREE_ENTRIES = 64
 """An HMM given by its matrices has its non-zero entries free, if they are no more than this."""
 GUESSES, STARTS, STEPS = 24, 3, 30
@@ -133,6 +133,8 @@ def _free_parameters(components: Sequence[Component], prefix: str = "") -> list[
             elif name == "matrices":
                 table = np.array(value, float)
                 free += [_Free(f"{own}T{at}", table[*at]) for at in np.argwhere(table).tolist()]
+            elif name == "weights":
+                free += [_Free(f"{own}weight[{n}]", share) for n, share in enumerate(value)]
             else:
                 free.append(_Free(own + name, float(value), RANGES.get((kind, name), _Free.bounds)))
     return free
@@ -154,6 +156,8 @@ def _filled(components: Sequence[Component], values: Any) -> tuple[list[Componen
                 table[entries] = rest[: entries.sum()]
                 table /= table.sum((0, 2), keepdims=True)
                 changed[name], taken = table.tolist(), table[entries].tolist()
+            elif name == "weights":
+                changed[name] = taken = (rest[: len(value)] / rest[: len(value)].sum()).tolist()
             else:
                 changed[name], taken = rest[0], [float(rest[0])]
             used += taken
@@ -163,6 +167,8 @@ def _filled(components: Sequence[Component], values: Any) -> tuple[list[Componen
 
 def _varied(component: Component) -> Iterator[tuple[str, str, Any]]:
     kind, parameters = parameters_of(component)
+    if kind == "mixture" and parameters["weights"] is None:
+        parameters["weights"] = [1 / len(parameters["components"])] * len(parameters["components"])
     for name, value in parameters.items():
         too_many = name == "matrices" and np.count_nonzero(value) > FREE_ENTRIES
         if not (name in FIXED or too_many or kind == "ghmm"):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
+from scipy.optimize import minimize
+from scipy.special import entr, log_softmax
 
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.splits import Split
@@ -13,6 +14,8 @@ from belief_lab.tracking.documents import Rows
 BINS = 10
 INTERIOR = 0.9
 """A belief is interior while no state has this much."""
+SHARPNESS_SD, OFFSET_SD = 10.0, 0.5
+"""Of the softmax's priors. They decide only what the select groups cannot."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,27 @@ class Guesser:
 
 
 def as_probabilities(values: np.ndarray, rows: Rows) -> np.ndarray:
-    """A softmax of a linear reading, fitted to the states of select rows."""
-    from sklearn.linear_model import LogisticRegression
+    """A softmax of a linear reading, with one sharpness and an offset for each state.
 
-    assert rows.state is not None
-    select, chances = rows.split == Split.SELECT, np.zeros(values.shape)
-    x = values / (values[select].std(0).mean() or 1)
-    fitted = LogisticRegression(max_iter=1000).fit(x[select], rows.state[select])
-    chances[:, fitted.classes_] = fitted.predict_proba(x)
-    return chances
+    They are fitted on select rows, which weigh only as much as their groups. A free softmax would
+    magnify a faint reading, and with it the shift that refitting gives the test rows' probe.
+    """
+    select, shares = rows.split == Split.SELECT, rows.belief[~rows.is_test].mean(0).clip(1e-6)
+    evidence, truth = values / shares - 1, rows.belief[select]
+    own, weight = evidence[select], len(np.unique(rows.group[select])) / select.sum()
+    sds = np.r_[SHARPNESS_SD, np.full(len(shares), OFFSET_SD)]
+
+    def logs(terms: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+        return log_softmax(np.log(shares) + terms[0] * evidence + terms[1:], axis=1)
+
+    def loss(terms: np.ndarray) -> tuple[float, np.ndarray]:
+        given = logs(terms, own)
+        excess = np.exp(given) - truth
+        slope = weight * np.r_[(excess * own).sum(), excess.sum(0)] + terms / sds**2
+        return np.square(terms / sds).sum() / 2 - weight * (truth * given).sum(), slope
+
+    bounds = [(0, None)] + [(None, None)] * len(shares)
+    return np.exp(logs(minimize(loss, np.eye(len(sds))[0], jac=True, bounds=bounds).x, evidence))
 
 
 def score_guesser(chances: np.ndarray, rows: Rows, rng: np.random.Generator) -> Guesser:

@@ -15,7 +15,7 @@ from belief_lab.tracking.documents import Documents, deal
 from belief_lab.tracking.observers import fit_observers
 from belief_lab.tracking.readouts import narrowed, read_out
 from belief_lab.tracking.rivals import leaky_counts, rival_readouts
-from belief_lab.tracking.states import graded_r, score_guesser
+from belief_lab.tracking.states import as_probabilities, graded_r, score_guesser
 
 WING = {"kind": "wing", "a": 0.9, "x": 0.4}
 
@@ -79,7 +79,8 @@ def test_a_stream_with_the_belief_is_beyond_the_rivals_and_random_features_are_n
     )
     holder = read(rows.belief @ rng.normal(size=(3, 64)))
     assert beyond_rivals(holder, untrained, rivals, rows, 0.05, rng)[0].passed
-    claim, contest = beyond_rivals(other, untrained, rivals, rows, 0.05, rng)
+    assert beyond_rivals(other, untrained, rivals, rows, 0.05, rng)[0].passed is False
+    claim, contest = beyond_rivals(other, untrained, {"token": rivals["token"]}, rows, 0.05, rng)
     assert claim.passed is False and contest.removed_by_model > 0.05
 
 
@@ -102,14 +103,80 @@ def test_each_rival_reads_the_belief_that_it_should():
 
 def test_kl_is_zero_for_exact_predictions_and_order_one_does_not_pass():
     process, _, rows, rng = sampled(WING, count=200)
-    found, claim = behaviour(rows.exact, 0, rows, 0.05, rng)
+    found, claim = behaviour(rows.exact, 0, process, rows, 0.05, rng)
     assert found.kl == pytest.approx(0, abs=1e-12) and claim.passed
     hmm = process.components["wing_0"]
     order_1 = hmm.predict(hmm.beliefs(np.array([[0], [1]]))[:, 0])[rows.symbol]
-    found, claim = behaviour(order_1, 0, rows, 0.05, rng)
-    assert found.kl == pytest.approx(found.kl_order_1, rel=0.03) and claim.passed is False
-    visible = sampled({"kind": "golden_mean"})[2]
-    assert behaviour(visible.exact, 0, visible, 0.05, rng)[1].passed is None
+    found, claim = behaviour(order_1, 0, process, rows, 0.05, rng)
+    assert found.kl == pytest.approx(found.kl_order_1) and claim.passed is False
+
+
+@pytest.mark.parametrize(
+    "component",
+    [
+        {"kind": "golden_mean"},
+        {"kind": "markov", "states": 64, "stay": 0.99},  # most test tokens were never seen
+        {"kind": "hmm", "matrices": [[[0, 0.9], [0.2, 0]], [[0, 0.1], [0.8, 0]]], "start": [1, 0]},
+    ],
+)
+def test_nothing_is_claimed_where_the_last_token_and_position_say_it_all(component):
+    process, _, rows, rng = sampled(component)
+    found, claim = behaviour(rows.exact, 0, process, rows, 0.05, rng)
+    assert found.kl_order_1 == pytest.approx(0, abs=1e-9) and claim.passed is None
+
+
+def labelled(seed, signal, count=120):
+    """Ragged texts whose tokens say nothing, a stream with `signal`, and one with none."""
+    rng, numbers = np.random.default_rng(seed), np.arange(count)
+    tokens = rng.zipf(1.3, (count, 40)).clip(max=500)
+    states, lengths = np.tile(numbers[:, None] % 3, 40), rng.integers(5, 41, count)
+    documents = Documents(
+        tokens, tokens, lengths, deal(numbers), numbers, np.eye(3)[states], states
+    )
+    rows = documents.rows(*np.nonzero(documents.probed(10**6)))
+    streams = (
+        rng.normal(size=(count, 64))[rows.document]
+        + rng.normal(size=(len(rows), 64))
+        + strength * rng.normal(size=(3, 64))[rows.state]
+        for strength in (signal, 0)
+    )
+    readings = [read_out(x, rows.belief, rows.split).values for x in streams]
+    return readings, rival_readouts(documents, rows, None), rows, rng
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noise_neither_beats_its_rivals_nor_gives_confident_guesses(seed):
+    readings, rivals, rows, rng = labelled(seed, 0)
+    claim, _ = beyond_rivals(*readings, rivals, rows, 0.05, rng)
+    assert claim.passed is False and -0.2 < claim.effect < 0.05
+    for values in (*readings, *rivals.values()):
+        chances = as_probabilities(values, rows)[rows.is_test]
+        found = score_guesser(chances, rows[rows.is_test], rng).overall
+        assert (found.log_loss, found.entropy) == pytest.approx((np.log(3),) * 2, abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_label_that_is_there_is_beyond_its_rivals_and_calibrated(seed):
+    readings, rivals, rows, rng = labelled(seed, 0.4)
+    assert beyond_rivals(*readings, rivals, rows, 0.05, rng)[0].passed
+    chances = as_probabilities(readings[0], rows)[rows.is_test]
+    found = score_guesser(chances, rows[rows.is_test], rng)
+    assert found.overall.log_loss < 0.6 and found.calibration_error < 0.06
+
+
+def test_the_softmax_finds_the_posterior_of_unequal_labels_on_a_line():
+    """A linear reading alone never names the middle label."""
+    rng, numbers = np.random.default_rng(0), np.arange(20_000)
+    shares, means = np.array([0.6, 0.15, 0.25]), np.array([-2, 0, 2])
+    states = rng.choice(3, (len(numbers), 1), p=shares)
+    x = means[states] + rng.normal(size=states.shape)
+    documents = Documents(
+        states, states, 1 + 0 * numbers, deal(numbers), numbers, np.eye(3)[states], states
+    )
+    rows = documents.rows(numbers, 0 * numbers)
+    chances = as_probabilities(read_out(x, rows.belief, rows.split).values, rows)
+    exact = shares * np.exp(-np.square(x - means) / 2)
+    np.testing.assert_allclose(chances, exact / exact.sum(1, keepdims=True), atol=0.05)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +186,12 @@ def test_kl_is_zero_for_exact_predictions_and_order_one_does_not_pass():
         ({"kind": "strata"}, {"kind": "strata", "a": 0.8}, {"a": 0.8, "t0": 0.38, "t1": 0.54}),
         (
             {"kind": "mixture", "components": [{"kind": "coin", "p": 0.3}, {"kind": "coin"}]},
-            {"kind": "mixture", "components": [{"kind": "coin", "p": 0.1}, {"kind": "coin"}]},
-            {"coin_0.p": 0.1, "coin_1.p": 0.5},
+            {
+                "kind": "mixture",
+                "components": [{"kind": "coin", "p": 0.1}, {"kind": "coin"}],
+                "weights": [0.8, 0.2],
+            },
+            {"coin_0.p": 0.1, "coin_1.p": 0.5, "weight[0]": 0.8, "weight[1]": 0.2},
         ),
         (
             {"kind": "hmm", "matrices": [[[0.5, 0.5], [0, 0.5]], [[0, 0], [0.5, 0]]]},

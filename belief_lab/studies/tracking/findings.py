@@ -93,7 +93,8 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     text = (
         f"Given another text's belief at its last {where}, the output"
         f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
-        f" squared gap to it, and one random direction in twenty closes {found['chance']:.0%}."
+        " squared gap along that move, and one random direction in twenty closes"
+        f" {found['chance']:.0%}."
     )
     if claim["passed"] and claim["effect"] <= found["chance"]:
         text += " It is no luck, since the unedited output follows the belief too."

@@ -16,12 +16,13 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
 from belief_lab.runs.store import read_json
+from belief_lab.stats.splits import Split
 from belief_lab.steps.activations import HUGE_NORM
 from belief_lab.steps.toy import Toy
 from belief_lab.studies.tracking.texts import Texts, next_token
 from belief_lab.tracking.documents import Rows
 
-SHARD_ROWS, OUTSIDE_EVERY = 2048, 16
+SHARD_ROWS, UNEMBEDDED_ROWS = 2048, 256
 
 
 class Reading(Stage):
@@ -96,8 +97,18 @@ def read_streams(
         found = {"document": numbers[document], "position": position, "norms": norms}
         if alphabet:
             found["predicted"] = next_token(model, final, np.array(alphabet))
-            found["outside"] = 1 - next_token(model, final[::OUTSIDE_EVERY])[:, alphabet].sum(1)
+            is_test = documents.split[numbers[document]] == Split.TEST
+            found["outside"] = _outside(model, final, alphabet, np.flatnonzero(is_test))
         out.shard(shard).write(found | dict(zip(sites, streams, strict=True)))
+
+
+def _outside(model: Model, final: np.ndarray, alphabet: list[int], rows: np.ndarray) -> np.ndarray:
+    """The probability of all other tokens at some rows, and NaN at the rest."""
+    outside = np.full(len(final), np.nan)
+    for start in range(0, len(rows), UNEMBEDDED_ROWS):
+        some = rows[start : start + UNEMBEDDED_ROWS]
+        outside[some] = 1 - next_token(model, final[some])[:, alphabet].sum(1)
+    return outside
 
 
 @stage("untrained_model")

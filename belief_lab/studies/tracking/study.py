@@ -27,7 +27,7 @@ from belief_lab.studies.tracking.results import (
 from belief_lab.studies.tracking.settings import TrackingConfig
 from belief_lab.studies.tracking.sources import Source
 from belief_lab.studies.tracking.texts import Texts
-from belief_lab.tracking.behaviour import behaviour, divergences
+from belief_lab.tracking.behaviour import behaviour, divergence
 from belief_lab.tracking.claims import Claim, beyond_rivals, held_out_r2, r2_gain
 from belief_lab.tracking.documents import Rows
 from belief_lab.tracking.states import as_probabilities, graded_r, score_guesser
@@ -50,9 +50,11 @@ def run(config: TrackingConfig, run: Run) -> Results:
     decodable = Claim.of(r2_gain(read, None, rows, rng("decodable")), margin)
     beyond, contest = beyond_rivals(read, by_chance, rivals, rows, margin, rng("beyond"))
     behaved, predicts = None, Claim(reason=source.untested.get("predicts"))
-    if not predicts.reason:
-        outside = float(stream.reading.column("outside").mean().clip(0))
-        behaved, predicts = behaviour(stream.column("predicted"), outside, rows, margin, rng("kl"))
+    if source.process and not predicts.reason:
+        outside = float(stream.column("outside")[rows.is_test].mean().clip(0))
+        behaved, predicts = behaviour(
+            stream.column("predicted"), outside, source.process, rows, margin, rng("kl")
+        )
     patching, used = None, Claim(reason=source.untested.get("used"))
     if not used.reason:
         edited = config.patching.site or site
@@ -158,5 +160,5 @@ def _labels(subject: Probed, bag: np.ndarray, rows: Rows, rng: np.random.Generat
 def _checkpoint(step: int, probed: Probed, joined: np.ndarray) -> Checkpoint:
     rows, best = probed.stream.rows(), probed.best_site()
     by_site = {site: held_out_r2(probed.values(site), rows) for site in probed.stream.sites}
-    kl = divergences(probed.stream.column("predicted"), rows)[0].mean()
+    kl = divergence(probed.stream.column("predicted"), rows)[rows.is_test].mean()
     return Checkpoint(step, best, by_site[best], held_out_r2(joined, rows), kl, by_site)

@@ -152,7 +152,10 @@ def test_readings_predictions_and_patches_equal_hugging_faces(in_context, model)
     tokens, streams = torch.from_numpy(np.pad(texts.tokens, [(0, 0), (1, 0)])), []
     block = reference.transformer.h[int(results["best"]["site"].split(".")[1])]
     with block.register_forward_hook(lambda _, __, out: streams.append(out)), torch.no_grad():
-        chances = reference(tokens).logits[:, 1:, alphabet].softmax(2).numpy()
+        logits = reference(tokens).logits[:, 1:, : len(tokenizer)]
+    chances = logits[..., alphabet].softmax(2).numpy()
+    inside = logits.softmax(2)[..., alphabet].sum(2).numpy()[texts.split == 2].mean()
+    assert 1 - results["behaviour"]["outside_alphabet"] == pytest.approx(inside, rel=1e-4)
     probe, beliefs = (read_arrays(folder / f"{name}.safetensors") for name in ("probe", "beliefs"))
     stream = streams[0].numpy()[beliefs["document"], beliefs["position"]]
     np.testing.assert_allclose(
