@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import permutations
-from math import factorial
 
 import numpy as np
 
@@ -58,21 +57,21 @@ def order_test(tier: np.ndarray, readings: np.ndarray, rng: np.random.Generator)
     sizes, ranks, (a, b) = np.bincount(tier), np.arange(count), np.triu_indices(count, 1)
     mean = group_sums(readings, tier) / sizes[:, None]
     separation = mean[a, a] + mean[b, b] - mean[a, b] - mean[b, a]
-    exact = count <= MAX_ENUMERATED
-    if exact:
+    if count <= MAX_ENUMERATED:
         orders = np.array(list(permutations(ranks)))
     else:
         orders = np.r_[[ranks], rng.permuted(np.tile(ranks, (DRAWS, 1)), axis=1)]
     distances = np.square(orders[:, a] - orders[:, b])
     # Three pairs cannot spare a term for each tier.
     additive = np.eye(count)[a] + np.eye(count)[b] if count > 3 else np.ones((3, 1))
-    equal, by_size = (
-        _partial_correlations(distances, separation, additive, weights)
-        for weights in (np.ones(len(a)), sizes[a] * sizes[b])
-    )
-    p = max(monte_carlo_p(each[1:] >= each[0] - TIE) for each in (equal, by_size))
-    floor = 2 / factorial(count) if exact else 1 / len(orders)  # an order ties with its reverse
-    return TierOrder(p, float(equal[0]), floor, None)
+    pairs = np.ones(len(a)), sizes[a] * sizes[b]
+
+    def test(separation: np.ndarray) -> tuple[float, float]:
+        found = [_partial_correlations(distances, separation, additive, w) for w in pairs]
+        return max(monte_carlo_p(r[1:] >= r[0] - TIE) for r in found), float(found[0][0])
+
+    floor = test(distances[0])[0]  # even a perfect line ties with its reverse
+    return TierOrder(*test(separation), floor, None)
 
 
 def _partial_correlations(

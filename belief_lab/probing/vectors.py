@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral, Real
 
 import numpy as np
@@ -21,7 +22,7 @@ from belief_lab.probing.holdouts import (
 )
 from belief_lab.probing.inputs import as_column, as_groups, as_vectors
 from belief_lab.probing.penalties import AUTO, Penalty
-from belief_lab.probing.scaling import dense_features
+from belief_lab.probing.scaling import dense_features, unit_rows
 from belief_lab.probing.study import Findings, study
 from belief_lab.probing.tiers import quantile_tiers
 
@@ -43,7 +44,7 @@ def probe_vectors(
 
     Args:
         vectors: (rows, width): an array, a tensor, a table or a sparse matrix. Each row is scaled
-            to length 1. Equal rows are never split.
+            to length 1. Rows that are then equal are never split.
         score: (rows,). Without it, the score is the tier's rank.
         tier: (rows,) integers, low to high. Without them, up to seven quantile bins of the score.
         groups: (rows,). A group stays on one side of each split, and is permuted as a block.
@@ -127,13 +128,14 @@ def rate_vectors(
     else:
         raise UserError("Give a score or a tier for each row, or both.")
     group = None if groups is None else as_groups(groups, n)
-    content = number_keys([fingerprint(x, row) for row in range(n)])
+    content = number_keys(fingerprints(x))
     labels = Labels(scores, rank, link_blocks(content, group))
     return RatedVectors(x, labels, names, n - 1 - int(content.max()))
 
 
-def fingerprint(x: Matrix, row: int) -> bytes:
+def fingerprints(x: Matrix) -> list[bytes]:
+    """Equal for rows that differ only in length, since a probe cannot tell those apart."""
     if isinstance(x, np.ndarray):
-        return hashlib.sha256((x[row].astype(float) + 0).tobytes()).digest()  # + 0 turns −0 into 0
-    own = slice(*x.indptr[row : row + 2])
-    return x.indices[own].tobytes() + x.data[own].tobytes()
+        return [hashlib.sha256(row + 0).digest() for row in unit_rows(x)]  # + 0 turns −0 into 0
+    values = normalize(x).data.astype(np.float32)
+    return [x.indices[a:b].tobytes() + values[a:b].tobytes() for a, b in pairwise(x.indptr)]

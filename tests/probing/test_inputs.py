@@ -7,7 +7,7 @@ from scipy import sparse
 from belief_lab.errors import UserError
 from belief_lab.probing.inputs import as_texts
 from belief_lab.probing.tiers import quantile_tiers
-from belief_lab.probing.vectors import probe_vectors
+from belief_lab.probing.vectors import probe_vectors, rate_vectors
 
 X = np.random.default_rng(0).integers(1, 60, size=(60, 5)).astype(float)
 SCORE = X[:, 0] + X[::-1, 1] / 4
@@ -75,3 +75,11 @@ def test_texts_come_from_a_tables_cells_and_never_its_header():
             as_texts(given)
     with pytest.raises(UserError, match="Row 1 of sentences is masked"):
         as_texts(np.ma.masked_array(texts, [False, True]))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_rows_that_differ_only_in_length_share_a_split(kind):
+    x, score = np.random.default_rng(0).normal(size=(50, 20)), np.arange(50.0)
+    rated = rate_vectors(kind(np.r_[x, 2 * x]), np.r_[score, score], None, None)
+    assert rated.repeated == 50
+    np.testing.assert_array_equal(*np.split(rated.labels.block, 2))

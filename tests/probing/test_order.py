@@ -24,7 +24,7 @@ def test_a_planted_order_is_found_and_mere_clusters_are_not_though_ridge_reads_b
     assert found.tier_order.p > 0.05
 
 
-@pytest.mark.parametrize(("count", "floor"), [(3, 1 / 3), (5, 1 / 60), (12, 1 / 2000)])
+@pytest.mark.parametrize(("count", "floor"), [(3, 1 / 3), (4, 1 / 6), (5, 1 / 60), (12, 1 / 2000)])
 def test_tiers_on_a_line_reach_the_stated_floor(count, floor):
     tier = np.arange(count).repeat(5)
     found = order_test(tier, np.outer(tier, np.arange(count)), np.random.default_rng(0))

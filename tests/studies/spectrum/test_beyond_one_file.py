@@ -6,10 +6,13 @@ import numpy as np
 import pandas
 import pytest
 import torch
+from sklearn.metrics import r2_score
+from sklearn.preprocessing import normalize
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from belief_lab import open_run, score_sentences
 from belief_lab.fit import main
+from belief_lab.runs.store import read_arrays
 from benchmarks.rated_vectors import planted
 from tests.browser import check_report
 from tests.tiny_models import save_gpt2
@@ -155,3 +158,19 @@ def test_what_cannot_work_is_refused_before_any_stage(
     assert main(["--config=spectrum", "--data.path=own.csv", *QUICK, *arguments]) == 2
     assert message in " ".join(capsys.readouterr().err.split())
     assert not list(tmp_path.rglob("stages"))
+
+
+def test_a_saved_probe_reads_unit_vectors_under_its_plain_names(command, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 16))
+    score, x = x[:, 0], x + 5 * rng.normal(size=16)
+    tier = np.digitize(score, [-0.5, 0.5])
+    np.savez(tmp_path / "own.npz", vectors=x, score=score, tier=tier)
+    command("spectrum", tmp_path / "run", *QUICK, "--data.path", tmp_path / "own.npz")
+    probe = read_arrays(tmp_path / "run/probes/vectors.safetensors")
+    assert r2_score(score, normalize(x) @ probe["score_weights"] + probe["score_bias"]) > 0.9
+    logits = normalize(x) @ probe["tier_weights"].T + probe["tier_bias"]
+    assert np.mean(logits.argmax(1) == tier) > 0.9
+    own = normalize(x - probe["centre"]) @ probe["centred_score_weights"]
+    expected = score_sentences(tmp_path / "run", x).score
+    np.testing.assert_allclose(own + probe["centred_score_bias"], expected, atol=1e-5)
