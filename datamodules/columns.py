@@ -87,7 +87,7 @@ def _roles(columns: list[list[str]], names: list[str], given: dict[str, str]) ->
         free = [n for n in range(len(names)) if role in given or n not in found.values()]
         fits = [n for n in free if names[n] == given.get(role, role) != NONE]
         if role in given:
-            fits = fits or [n for n in free if str(n) == given[role]]
+            fits = fits or [n for n in free if given[role].isdecimal() and n == int(given[role])]
         else:
             fits = fits or [n for n in free if names[n] in USUAL[role].split()]
             unsure = free if role == "text" or not any(names) else []

@@ -49,7 +49,7 @@ def file_format(file: Path) -> str:
     return NAMED_FORMATS[suffix(file)]
 
 
-def corpus_files(path: str | Path) -> tuple[list[Path], int]:
+def corpus_files(path: str | Path, text_field: str = "text") -> tuple[list[Path], int]:
     """The files to read, and the number of other files in the folder. Hidden ones are neither."""
     root = Path(path).expanduser()
     kinds = "text (.txt, .md), JSONL (.jsonl), CSV (.csv, .tsv) or Parquet (.parquet)"
@@ -62,6 +62,8 @@ def corpus_files(path: str | Path) -> tuple[list[Path], int]:
     data = [file for file in every if not _PAPERWORK.fullmatch(file.name.partition(".")[0])]
     files = [file for file in data if suffix(file) in FORMATS]
     doubtful = [file for file in data if suffix(file) in DOUBTFUL and _holds_records(file)]
+    if files:  # a compressed file is a shard, whose faults must be told
+        doubtful = [f for f in doubtful if f.suffix.lower() != suffix(f) or _has(f, text_field)]
     if sum(f.stat().st_size for f in doubtful) > sum(f.stat().st_size for f in files):
         files += doubtful
     if files and all(suffix(file) == ".md" for file in files):  # a README is one page of them
@@ -88,6 +90,13 @@ def _holds_records(file: Path) -> bool:
         return True
     try:
         return len(list(islice(json_values(Lines(file, encoding_of(file), MAX_LINE)), 2))) == 2
+    except UserError:
+        return False
+
+
+def _has(file: Path, text_field: str) -> bool:
+    try:
+        return any(Reader(text_field).documents(file))
     except UserError:
         return False
 

@@ -20,7 +20,7 @@ from belief_lab.datamodules.tables import TOP_ROWS, Row, check_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
 from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
-from belief_lab.probing.vectors import fingerprint, rate_vectors
+from belief_lab.probing.vectors import fingerprints, rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
@@ -33,6 +33,7 @@ RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank,
 MAX_CHARACTERS = 20_000
 MAX_ARRAY_BYTES = 4_000_000_000
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "."}
+COMMON_MARKER = 0.2
 NUMBERED = re.compile(r"(\D*?)((?:(?<![^\W_])[-−+])?\d+(?:\.\d+)?)(\D*)")
 """A dash after a letter, as in `level-2`, is a hyphen; elsewhere it is a minus."""
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
@@ -75,7 +76,7 @@ class Rated:
     def contents(self) -> Sequence[Hashable]:
         """For each row, a key that its repeats share."""
         if self.vectors is not None:
-            return [fingerprint(self.vectors, row) for row in range(len(self.vectors))]
+            return fingerprints(self.vectors)
         return [folded(text) for text in self.texts or ()]
 
     def describe(self) -> list[str]:
@@ -96,7 +97,7 @@ class Rated:
 
 
 def read_rated(settings: RatedDataSettings) -> Rated:
-    path = BUNDLED if settings.path is None else Path(settings.path).expanduser()
+    path = _path(settings)
     require(path.is_file(), f"data.path is {path}, which is not a file.")
     try:
         if path.suffix.lower() == ".npz":
@@ -111,15 +112,26 @@ def read_rated(settings: RatedDataSettings) -> Rated:
 
 def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any]:
     """Those of another file's settings that name columns or tiers which this file has too."""
-    table = read_table(Path(str(file.path)).expanduser(), file)
+    table = read_table(_path(file), file)
     headers = table.names or [cell for row in table.rows[:TOP_ROWS] for cell in row.cells]
     known = {folded(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
     columns = {name: value for name, value in vars(other).items() if name.endswith("_column")}
+    if any(str(value).isdecimal() for value in columns.values()):  # a position stands for its name
+        own = find_layout(read_table(_path(other), other), other)
+        columns |= {
+            f"{role}_column": own.names[n]
+            for role, n in own.columns.items()
+            if columns[f"{role}_column"] is not None
+        }
     shared = {n: v for n, v in columns.items() if v and folded(str(v).replace("_", " ")) in known}
     tiers = {folded(str(name)) for name in _as_list(other.tier_order or [])}
     if tiers and tiers <= {folded(cell) for row in table.rows for cell in row.cells}:
         shared["tier_order"] = other.tier_order
     return shared
+
+
+def _path(settings: RatedDataSettings) -> Path:
+    return BUNDLED if settings.path is None else Path(settings.path).expanduser()
 
 
 def _read_vectors(path: Path, bins: int) -> Rated:
@@ -217,7 +229,21 @@ def _complete(
                 break
         else:
             rows.append(row)
+    if not tier_order and "tier" in lacking:
+        _refuse_common_marker(layout)
     return rows, lacking
+
+
+def _refuse_common_marker(layout: Layout) -> None:
+    """`null` between negative and positive, or `NA` beside a code like `PA`, may be a tier."""
+    counts = Counter(row.cells[layout.columns["tier"]] for row in layout.rows)
+    codes = [name for name in counts if len(name) == 2 and name.isalpha() and name.isupper()]
+    for marker in ["null", "Null", *["NA"] * (len(codes) > 1)]:
+        require(
+            (count := counts[marker]) < COMMON_MARKER * len(layout.rows),
+            f"{count:,} rows have the tier {marker!r}, which may mean that it is missing. List the"
+            " tiers in --data.tier_order: with it if it is one, or without it to skip those rows.",
+        )
 
 
 def _text(cell: str, number: int) -> str:

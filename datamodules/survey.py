@@ -18,7 +18,7 @@ def survey(data: DataSettings) -> tuple[list[str], int]:
             line = f"Corpus: {use}, streamed from {data.dataset} once the run starts."
             return [line], data.tokens
         return [f"No corpus is given, so {use} will be sampled from the model."], data.tokens
-    files, others = corpus_files(data.path)
+    files, others = corpus_files(data.path, data.text_field)
     reader = Reader(data.text_field, data.encoding)
     documents = characters = 0
     distinct: set[str] = set()

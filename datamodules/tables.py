@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import pandas as pd
-from pyarrow import ArrowException, parquet, types
+from pyarrow import ArrowException, parquet, schema, string, types
 
 from belief_lab.datamodules import limits
 from belief_lab.datamodules import text_files as text
@@ -78,9 +78,9 @@ def _json(lines: text.Lines) -> Table:
 def _parquet(path: Path) -> Table:
     names = [field.name for field in parquet.read_schema(path) if not types.is_nested(field.type)]
     limits.check_parquet(path, names)
-    table = parquet.read_table(path, columns=names)
+    table = parquet.read_table(path, columns=names)  # as text, a float32 keeps its own digits
+    table = table.cast(schema(f.with_type(string()) if f.type == "f4" else f for f in table.schema))
     frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("float32"), "string"))  # its own digits
     return Table(_rows(enumerate(frame.astype(object).fillna("").to_numpy(), 1)), names)
 
 

@@ -90,7 +90,7 @@ class JudgeSettings:
             self.model or (self.kind != "chat" and not self.url),
             "judge.kind chat and judge.url need a chat model; name it with judge.model.",
         )
-        like_a_key = re.search(r"[^\W_]{20}", self.key_variable)
+        like_a_key = re.search(r"[^\W_]{20}", self.key_variable) and not self.key_variable.isupper()
         require(
             self.url or (self.max_tokens, self.temperature) == (None, 0),
             "judge.max_tokens and judge.temperature are for a server; set judge.url too.",

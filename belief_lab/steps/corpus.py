@@ -66,7 +66,7 @@ def corpus_tokens(run: Run, source: ModelSource, data: DataSettings) -> Tokens:
     """The chunks of the user's files, of a hub data set, or of the model's own text."""
     chunking = Chunking.of(data)
     if data.path or data.dataset:
-        text = _files(data.path) if data.path else _dataset(run, str(data.dataset), data.revision)
+        text = _files(data.path, data.text_field) if data.path else _dataset(run, data)
         corpus = Corpus(text, data.text_field, data.encoding, data.subset, data.split)
         recipe = tokenize_files if data.path else tokenize_stream.named("tokens")
         tokens = run.stage(recipe, source=source, corpus=corpus, chunking=chunking)
@@ -87,16 +87,17 @@ def _describe(summary: TokenCounts, wanted: int) -> str:
     return f"{summary.tokens:,} tokens in {summary.documents:,} documents{said}."
 
 
-def _files(path: str) -> Source:
-    files, _ = corpus_files(path)
+def _files(path: str, text_field: str) -> Source:
+    files, _ = corpus_files(path, text_field)
     found = Source.of(path, files)
     return replace(found, fingerprint=f"{found.fingerprint} {','.join(map(file_format, files))}")
 
 
-def _dataset(run: Run, name: str, revision: str | None) -> Source:
+def _dataset(run: Run, data: DataSettings) -> Source:
     """The hub is asked once for each cache, so a run resumes offline and after a new commit."""
+    name, revision = str(data.dataset), data.revision
     if Path(name).is_dir():
-        return _files(name)
+        return _files(name, data.text_field)
     pin = run.cache / OWN / quote(f"{name}@{revision or 'main'}", safe="@")
     if not (pin.is_file() and re.fullmatch(b"[0-9a-f]{40}", pin.read_bytes())):
         from huggingface_hub import dataset_info
@@ -130,7 +131,7 @@ def tokenize_files(
     job: Job, out: Tokens, *, source: ModelSource, corpus: Corpus, chunking: Chunking
 ) -> None:
     reader = Reader(corpus.text_field, corpus.encoding)
-    files, _ = corpus_files(corpus.source.location)
+    files, _ = corpus_files(corpus.source.location, corpus.text_field)
     rounds = file_rounds(reader, files, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
     _tokenize(job, out, source, rounds, reader, chunking)
 

@@ -131,3 +131,12 @@ def test_shards_outweigh_a_readme_and_links_are_followed(tmp_path):
 def test_a_corpus_may_be_a_table(tmp_path):
     (tmp_path / "a.csv").write_text('id,text\n1,"one, and\n\ntwo"\n2,three\n')
     assert list(Reader().documents(tmp_path / "a.csv")) == ["one, and\n\ntwo", "three"]
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "metadata.json"])
+def test_metadata_that_outweighs_the_texts_is_left_out(tmp_path, name):
+    (tmp_path / "a.txt").write_text("One.")
+    rows = "id,author\n" + "1,Austen\n" * 9 if "csv" in name else '{"author": "Austen"}\n' * 9
+    (tmp_path / name).write_text(rows)
+    assert corpus_files(tmp_path) == ([tmp_path / "a.txt"], 1)
+    assert corpus_files(tmp_path, "author") == ([tmp_path / "a.txt", tmp_path / name], 0)

@@ -10,7 +10,9 @@ import pytest
 from pyarrow import parquet
 
 from belief_lab.datamodules.corpus import Reader
+from belief_lab.datamodules.rated import names_in
 from belief_lab.errors import UserError
+from belief_lab.settings.sentences import RatedDataSettings
 from tests.datamodules.test_rated import HEADER, ROWS, as_rows, read, save_workbook
 from tests.tiny_spectrum import rated_rows, save_csv
 
@@ -110,3 +112,28 @@ def test_an_oversized_file_is_refused_before_it_is_held(tmp_path, name):
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("tiers", [["negative", "null", "positive"], ["neutral", "NA", "PA"]])
+def test_a_common_tier_that_looks_missing_is_asked_about(tmp_path, tiers):
+    path = save_csv(tmp_path / "a.csv", [(f"text {n}", n % 3, tiers[n % 3]) for n in range(60)])
+    with pytest.raises(UserError, match=f"20 rows have the tier '{tiers[1]}'"):
+        read(path)
+    assert read(path, tier_order=tiers).tiers == tiers
+    assert len(read(path, tier_order=tiers[::2]).skipped) == 20
+
+
+def test_float32_tiers_keep_their_short_names(tmp_path):
+    tiers = pyarrow.array([1, 2.1, 3] * 20, pyarrow.float32())
+    table = pyarrow.table({"text": [f"text {n}" for n in range(60)], "tier": tiers})
+    parquet.write_table(table, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").tiers == ["1", "2.1", "3"]
+
+
+@pytest.mark.parametrize("position", [2, "02"])
+def test_another_file_gets_the_name_of_a_column_that_was_given_by_position(tmp_path, position):
+    rows = [(f"text {n}", n % 3, n % 5) for n in range(60)]
+    own = save_csv(tmp_path / "a.csv", rows, ("text", "valence", "arousal"))
+    other = save_csv(tmp_path / "b.csv", rows, ("text", "Arousal", "valence"))
+    probed = RatedDataSettings(str(own), score_column=position)
+    assert names_in(RatedDataSettings(str(other)), probed) == {"score_column": "arousal"}

@@ -67,8 +67,9 @@ class TextModel(ModelSubject):
     def _meanings(
         self, run: Run, tested: Tested, ids: list[str]
     ) -> dict[str, tuple[Meaning, Illustration]]:
-        root = Path(self.config.data.path or "").expanduser()
-        files = corpus_files(root)[0] if self.config.data.path and root.is_dir() else []
+        data = self.config.data
+        root = Path(data.path or "").expanduser()
+        files = corpus_files(root, data.text_field)[0] if data.path and root.is_dir() else []
         found = run.stage(
             interpret,
             source=self.source,
