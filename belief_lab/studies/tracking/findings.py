@@ -41,6 +41,7 @@ def status(claim: dict[str, Any]) -> str:
 
 def _within(found: dict[str, Any], form: str = ".0%") -> str:
     low, high = found["interval"]
+    form = form.replace(".", "z.")  # no −0%
     return f"{found['effect']:{form}} ({low:{form}} to {high:{form}})"
 
 
