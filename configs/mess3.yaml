@@ -7,6 +7,8 @@ transformer:
   width: 64
   mlp_width: 256
   steps: 1200
+  batch_size: 64
+  learning_rate: 0.002
 sae:
   width: 64
   k: 4

@@ -8,7 +8,9 @@ process:
     - {kind: bloch, alpha: 1.51, beta: 3.07}
     - {kind: bloch, alpha: 1.99, beta: 2.51}
 transformer:
-  steps: 2200
+  steps: 2300
+  batch_size: 40
+  learning_rate: 0.003
 model:
   site: blocks.1.hook_resid_post
 data:
