@@ -125,7 +125,10 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
             f"Of {len(nulls)} nulls, which are made at random, {passed} came out belief-like."
         )
         failed = [e["dynamics"].get("carried", {}).get("passed") for e in nulls].count(False)
-        sure += [f"Being carried is what {failed} of them lack."] * bool(found and failed)
+        if found and failed:
+            sure.append(f"{failed} of the nulls are not carried from token to token.")
+        if failed and any(e["method"] == "slow_subspaces" for e in _believed(real)):
+            sure.append("Slow directions are chosen for that, so their other claims matter more.")
     return [first, *filter(None, [" ".join(sure)])]
 
 
@@ -136,9 +139,11 @@ def _meaning(entry: Entry) -> str:
     if meaning["source_r2"] is not None:
         said.append(f"It tells which file is being read with R² {meaning['source_r2']:.2f}.")
     if memory["half_life"]:
-        said.append(f"It loses half of its memory within {memory['half_life']} tokens.")
+        said.append(f"Its correlation with itself halves within {memory['half_life']} tokens.")
     else:
-        said.append(f"It keeps over half of its memory for {memory['lags'][-1]} tokens or more.")
+        said.append(
+            f"Its correlation with itself has not halved after {memory['lags'][-1]} tokens."
+        )
     if entry["mixture"] is False and entry["n_vertices"] > 2:
         said.append("Its shape was not shown to be a simplex, so those corners are only extremes.")
     return " ".join(said)

@@ -67,12 +67,13 @@ def opening(results: Found) -> dict[str, str]:
     steered = [
         _steering(name, found[name]["steering"]) for name in found if found[name].get("steering")
     ]
+    ordered = [f"In {best}, {line[0].lower()}{line[1:]}" for line in _order(each)]
     meaning = steered or ["That the score can be read does not show that a model uses it."]
     return {
         "Found": " ".join(
             [f"A linear probe reads the score from {best} with {figure}.", *_rivals(results, best)]
         ),
-        "What it means": " ".join([*_order(each), *_transfers(each), *meaning]),
+        "What it means": " ".join([*ordered, *_transfers(each), *meaning]),
         "How sure": " ".join(_doubts(results)),
         "What to run next": " ".join(_next(results, each, bool(steered))),
     }
@@ -98,6 +99,8 @@ def _doubts(results: Found) -> list[str]:
         f"Every figure is from rows that its probe did not see, over"
         f" {results['protocol']['splits']['count']} splits of {results['n_rows']:,} rows."
     ]
+    if len(results["representations"]) > 1:
+        lines.append("Each p-value is for one representation, and does not allow for the others.")
     if results["data"].get("grouped") is False:
         lines.append(
             "No groups were given: if rows share an author or a document, the figures are too high"
@@ -147,7 +150,7 @@ def _order(found: Found) -> list[str]:
     if test["floor"] > LEVEL:
         return [f"With so few tiers, no order can give p below {test['floor']:.2g}."]
     verdict = "lie" if test["p"] <= LEVEL else "were not shown to lie"
-    return [f"The tiers {verdict} in their stated order (p = {test['p']:.2g})."]
+    return [f"The tiers {verdict} in their order from low to high (p = {test['p']:.2g})."]
 
 
 def _transfers(found: Found) -> list[str]:

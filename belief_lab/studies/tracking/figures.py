@@ -80,7 +80,7 @@ def layers(results: Results) -> Figure:
         axis.plot(
             depth, [layer[key] for layer in results["layers"]], "o-", ms=3, color=colour, label=name
         )
-    axis.axhline(results["joined"]["r2"], color=COLOURS[0], linewidth=0.8, label="all sites joined")
+    axis.axhline(results["joined"]["r2"], color="black", linewidth=0.8, label="all sites joined")
     for name, colour, dashes in zip(RIVALS, COLOURS[1:], DASHES, strict=False):
         if (r2 := results["rivals"][name]) is not None:
             axis.axhline(

@@ -59,13 +59,16 @@ def _meaning(results: Results) -> str:
     if used is not None:
         held += ", and its output follows it" if used else ", but was not shown to use it"
         held += " when edited after the last block" * (used and results["patching"]["is_final"])
+    if max((results["wrong_beliefs"] or {}).values(), default=-1) >= results["best"]["r2"]:
+        held += ". Other processes' beliefs are read as well, so it may hold a related one"
     if predicts is None:
         return f"{held}."
     if predicts:
         return f"{held}. It predicts better than anything that sees only the last token."
+    worse = results["claims"]["predicts"]["interval"][1] < 0
     return (
-        f"{held}. It was not shown to predict better than a table that sees only the last"
-        " token: a readable belief does not make it a good Bayesian."
+        f"{held}. It {'predicts worse' if worse else 'was not shown to predict better'} than a"
+        " table that sees only the last token: a readable belief does not make it a good Bayesian."
     )
 
 
@@ -75,7 +78,7 @@ def _decodable(results: Results, claim: dict[str, Any]) -> str:
     )
     if wrong := results["wrong_beliefs"]:
         low, high = min(wrong.values()), max(wrong.values())
-        text += f" The beliefs of wrong processes are read there at {low:.2f} to {high:.2f}."
+        text += f" Wrong processes' beliefs about the same tokens get {low:.2f} to {high:.2f}."
     return text
 
 
@@ -92,10 +95,10 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     widest = found["windows"][-1]
     where = "position" if found["is_final"] else f"{widest['positions']} position(s)"
     text = (
-        f"Given another text's belief at its last {where}, the output"
-        f" makes {_within(widest['moved'])} of Bayes' move. That closes {_within(claim)} of the"
-        " squared gap along that move, and one random direction in twenty closes"
-        f" {found['chance']:.0%}."
+        f"Given another text's belief at its last {where}, the output moves"
+        f" {_within(widest['moved'])} as far as Bayes' rule would, on average. Trial by trial, that"
+        f" closes {_within(claim)} of the squared gap to Bayes' output along that move; one random"
+        f" direction in twenty closes {found['chance']:.0%}."
     )
     if claim["passed"] and claim["effect"] <= found["chance"]:
         text += " It is no luck, since the unedited output follows the belief too."
@@ -127,8 +130,9 @@ def _observers(results: Results) -> str:
         fitted = ", ".join(f"{n} = {v:.3f}" for n, v in list(bayes["parameters"].items())[:6])
         verdict = "so they are close to a Bayesian's" + f" with {fitted}" * bool(fitted)
     return (
-        f"Bayes' filter with free parameters explains {bayes['explained']:.2f} of the variance of"
-        f" its predictions, and a leaky counter {leaky['explained']:.2f}, {verdict}."
+        f"Bayes' filter with free parameters explains {max(0, bayes['explained']):.2f} of the"
+        f" variance of its predictions, and a leaky counter {max(0, leaky['explained']):.2f},"
+        f" {verdict}."
     )
 
 
