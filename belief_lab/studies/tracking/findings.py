@@ -60,7 +60,7 @@ def _meaning(results: Results) -> str:
         held += ", and its output follows it" if used else ", but was not shown to use it"
         held += " when edited after the last block" * (used and results["patching"]["is_final"])
     if max((results["wrong_beliefs"] or {}).values(), default=-1) >= results["best"]["r2"]:
-        held += ". Other processes' beliefs are read as well, so it may hold a related one"
+        held += ". Other processes' beliefs are read no worse, so it may hold a related one"
     if predicts is None:
         return f"{held}."
     if predicts:
