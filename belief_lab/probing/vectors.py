@@ -22,7 +22,7 @@ from belief_lab.probing.holdouts import (
 )
 from belief_lab.probing.inputs import as_column, as_groups, as_vectors
 from belief_lab.probing.penalties import AUTO, Penalty
-from belief_lab.probing.scaling import dense_features, unit_rows
+from belief_lab.probing.scaling import dense_features
 from belief_lab.probing.study import Findings, study
 from belief_lab.probing.tiers import quantile_tiers
 
@@ -136,6 +136,12 @@ def rate_vectors(
 def fingerprints(x: Matrix) -> list[bytes]:
     """Equal for rows that differ only in length, since a probe cannot tell those apart."""
     if isinstance(x, np.ndarray):
-        return [hashlib.sha256(row + 0).digest() for row in unit_rows(x)]  # + 0 turns −0 into 0
-    values = normalize(x).data.astype(np.float32)
-    return [x.indices[a:b].tobytes() + values[a:b].tobytes() for a, b in pairwise(x.indptr)]
+        return [_direction(row) for row in x]
+    return [x.indices[a:b].tobytes() + _direction(x.data[a:b]) for a, b in pairwise(x.indptr)]
+
+
+def _direction(row: np.ndarray) -> bytes:
+    """Rounded far finer than float32, in which rows under a large offset would all be equal."""
+    row = row.astype(float) / (np.abs(row).max(initial=0) or 1)
+    steps = np.rint(row / (np.linalg.norm(row) or 1) * 2**40).astype(np.int64)
+    return hashlib.sha256(steps.tobytes()).digest()
