@@ -98,7 +98,7 @@ def outcomes(
     tokens = (plain * synonyms + rng.integers(synonyms, size=plain.shape))[:, 0]
     timeline = Timeline(DOCUMENTS, POSITIONS, tokens, DOCUMENTS % 3 > 0)
     vectors = np.eye(4, dtype=np.float32)[np.unique(tokens) // synonyms] if embeddings else None
-    z = StateMap.fit(state, np.eye(3))(state)
+    z = StateMap.fit(timeline.covariance(state), np.eye(3))(state)
     course = claims.Course(Coder(timeline, vectors), z, np.ones(len(z), bool))
     targets = is_read * state @ rng.normal(size=(3, 10)) + rng.normal(size=(len(z), 10)) + plain
     gains = {n: getattr(claims, n)(course) for n in ("carried", "updated", "lasting", "forecasts")}

@@ -22,12 +22,10 @@ class StateMap:
     """(r, width): orthonormal directions of the residual stream."""
 
     @classmethod
-    def fit(cls, features: np.ndarray | csr_array, write: np.ndarray) -> Self:
-        """Up to the gap in the singular values. Inactive rows count, as zeros."""
+    def fit(cls, covariance: np.ndarray, write: np.ndarray) -> Self:
+        """From the features' `Timeline.covariance`, up to the gap in the singular values."""
         squares, basis = np.linalg.eigh(write.astype(float) @ write.T.astype(float))
-        in_span, features = basis * np.sqrt(squares.clip(0)), features.astype(float)
-        mean = features.mean(0)
-        covariance = features.T @ features / features.shape[0] - np.outer(mean, mean)
+        in_span = basis * np.sqrt(squares.clip(0))
         variances, axes = np.linalg.eigh(in_span.T @ covariance @ in_span)
         lengths = np.sqrt(variances[::-1].clip(0))
         rank = linear_rank(lengths[:MAX_VERTICES])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from belief_lab.stats.regression import lookup
 
@@ -43,3 +44,11 @@ class Timeline:
     def centred(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns), less the training rows' mean at each position."""
         return values - lookup(self.places, values, self.train)
+
+    def covariance(self, values: np.ndarray | csr_array) -> np.ndarray:
+        """That of the centred values on training rows. Sparse values are never made dense."""
+        rows = np.flatnonzero(self.train)
+        _, place, counts = np.unique(self.places[rows], return_inverse=True, return_counts=True)
+        known = csr_array(values[rows], dtype=float)
+        sums = (csr_array((counts[place] ** -0.5, (place, np.arange(len(rows))))) @ known).toarray()
+        return ((known.T @ known).toarray() - sums.T @ sums) / len(rows)

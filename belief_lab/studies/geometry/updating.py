@@ -109,13 +109,13 @@ def _carried(course: Course, track: Track, candidate: Candidate, least: float) -
     whole = claims.carried(course)
     if not isinstance(candidate, Cluster) or whole.share < least:
         return whole
-    known = track.features[np.flatnonzero(course.timeline.train)]
-    variances = (known.power(2).mean(0) - known.mean(0) ** 2) * np.square(candidate.write).sum(1)
+    covariance = course.timeline.covariance(track.features)
+    variances = covariance.diagonal() * np.square(candidate.write).sum(1)
     others = np.argsort(variances)[:-1]
     if not variances[others].any():
         return whole
-    state = StateMap.fit(known[:, others], candidate.write[others])(track.features[:, others])
-    rest = claims.carried(Course(course.coder, state, course.active))
+    state = StateMap.fit(covariance[np.ix_(others, others)], candidate.write[others])
+    rest = claims.carried(Course(course.coder, state(track.features[:, others]), course.active))
     return min(whole, rest, key=lambda gain: gain.share)
 
 
@@ -174,7 +174,7 @@ def _course(
     steps = timeline.ahead(2)[active[timeline.ahead(2) + 1]]
     if min(timeline.train[steps].sum(), (~timeline.train[steps]).sum()) < LEAST_STEPS:
         return None
-    state = StateMap.fit(track.features[np.flatnonzero(timeline.train)], candidate.write)
+    state = StateMap.fit(timeline.covariance(track.features), candidate.write)
     tokens = np.unique(timeline.tokens)
     vectors = table.vectors[np.searchsorted(table.tokens, tokens)] if table else None
     return Course(Coder(timeline, vectors), state(track.features), active), state
