@@ -126,7 +126,7 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
         )
         failed = [e["dynamics"].get("carried", {}).get("passed") for e in nulls].count(False)
         if found and failed:
-            sure.append(f"{failed} of the nulls are not carried from token to token.")
+            sure.append(f"{failed} of the nulls were not shown to be carried forward.")
         if failed and any(e["method"] == "slow_subspaces" for e in _believed(real)):
             sure.append("Slow directions are chosen for that, so their other claims matter more.")
     return [first, *filter(None, [" ".join(sure)])]
