@@ -122,7 +122,7 @@ class _Rereader:
             np.put_along_axis(shifts, places[..., None], edit.shifts(slice(step + 1)), 1)
             edit = Edit(edit.site, shifts, np.ones(tokens.shape, bool))
         [hidden] = self.model.gather(tokens, [FINAL], np.arange(tokens.shape[1]) == last, edit)
-        return torch.from_numpy(hidden)
+        return torch.from_numpy(hidden).to(self.model.device)
 
     def append(self, tokens: torch.Tensor) -> None:
         self.texts = [np.append(*each) for each in zip(self.texts, tokens.tolist(), strict=True)]
@@ -155,7 +155,7 @@ class _Decoder:
 
     def branch(self, rows: list[int]) -> "_Decoder":
         cache = copy.deepcopy(self.cache)
-        cache.reorder_cache(torch.tensor(rows))
+        cache.reorder_cache(torch.tensor(rows, device=self.model.device))
         return _Decoder(self.model, cache, self.mask[rows], self.last[rows])
 
     def step(self, edit: Edit | None, step: int) -> torch.Tensor:
