@@ -1,0 +1,1 @@
+"""The benchmark of blind discovery: how much of what a probe reads does a method find unasked?"""
