@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from belief_lab.errors import require
 from benchmarks.discovery.passages import (
     Corpus,
     Passage,
@@ -43,8 +44,7 @@ def corpora(books: Path | None) -> dict[str, Callable[[], Corpus]]:
 def prose(folder: Path) -> Corpus:
     """Passages that start a paragraph, from the folder's .txt files, each of which is a book."""
     books = sorted(folder.glob("*.txt"))
-    if len(books) < 2:
-        raise ValueError(f"{folder} needs two or more .txt books, and has {len(books)}.")
+    require(len(books) > 1, f"{folder} needs two or more .txt books, and has {len(books)}.")
     groups = []
     for number, book in enumerate(books):
         text = book.read_text(encoding="utf-8-sig")

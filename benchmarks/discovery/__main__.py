@@ -1,0 +1,5 @@
+"""Run the benchmark of blind discovery."""
+
+from benchmarks.discovery.command import main
+
+main()

@@ -1,0 +1,130 @@
+"""One model on one corpus: the probes, and each method's match for each known state."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+
+from belief_lab.dynamics.timeline import Timeline
+from belief_lab.language.models import (
+    ModelSource,
+    load_model,
+    load_tokenizer,
+    model_source,
+    release_models,
+    start_token,
+)
+from belief_lab.language.sites import Site
+from belief_lab.runs.stages import Job
+from belief_lab.runs.store import read_json, write_json
+from benchmarks.discovery.atlases import find_atlas, read_states
+from benchmarks.discovery.baselines import BASELINES, Stream
+from benchmarks.discovery.passages import Corpus
+from benchmarks.discovery.samples import TEXT_TOKENS, Sample, draw_sample
+from benchmarks.discovery.scoring import (
+    MOST_STATES,
+    Match,
+    Truth,
+    best_matches,
+    match_found,
+    token_table,
+)
+
+BASELINE_DEPTH = 2 / 3
+HUGE_NORM = 10
+"""No probe or method is fitted or scored on a row whose norm is so many times the median."""
+
+
+def run_trial(
+    model: str, corpus: Corpus, *, methods: Sequence[str], tokens: int, cache: Path | None
+) -> dict[str, Any]:
+    """The results as JSON. All but the atlas's are kept in the cache, if there is one."""
+    source = model_source(model)
+    sample = draw_sample(corpus, load_tokenizer(source), tokens)
+    truth = Truth(sample.labels, sample.groups, sample.is_given)
+    baselines = [method for method in methods if method in BASELINES]
+    file = cache / f"{_cache_key(source, sample)}.json" if cache else None
+    result = read_json(file) if file and file.exists() else None
+    if result is None or not set(baselines) <= set(result["methods"]):
+        result = _probes_and_baselines(source, sample, truth, baselines)
+        release_models()
+        if file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_json(file, result)
+    if "atlas" in methods:
+        start = time.process_time()
+        atlas = find_atlas(model, sample.given)
+        seconds = time.process_time() - start
+        found = read_states(atlas, atlas.states[:MOST_STATES], sample.texts)
+        result["methods"]["atlas"] = _method(found, truth.without(result["huge_rows"]), seconds)
+    return result | {"methods": {method: result["methods"][method] for method in methods}}
+
+
+def _probes_and_baselines(
+    source: ModelSource, sample: Sample, truth: Truth, baselines: Sequence[str]
+) -> dict[str, Any]:
+    with TemporaryFile() as file:
+        layers = _read_layers(source, sample, file)
+        site = list(layers)[round(BASELINE_DEPTH * len(layers)) - 1]
+        norms = np.linalg.norm(layers[site], axis=1)
+        usual = norms <= HUGE_NORM * np.median(norms)
+        huge_rows = np.flatnonzero(~usual).tolist()
+        truth = truth.without(huge_rows)
+        probes = best_matches(layers, truth)
+        timeline = Timeline(sample.text_numbers, sample.positions, sample.tokens, sample.is_given)
+        stream = Stream(layers[site][usual], timeline[usual])
+    labels = {state: own[usual] for state, own in truth.labels.items()}
+    usual_truth, methods = Truth(labels, truth.groups[usual], truth.is_given[usual]), {}
+    for name in baselines:
+        start = time.process_time()
+        found = BASELINES[name](stream)
+        methods[name] = _method(found, usual_truth, time.process_time() - start)
+    parts = {"given": sample.is_given, "scored": ~sample.is_given}
+    return {
+        "revision": source.fingerprint,
+        "tokens": {part: int(rows.sum()) for part, rows in parts.items()},
+        "groups": {part: len(np.unique(truth.groups[rows])) for part, rows in parts.items()},
+        "huge_rows": huge_rows,
+        "baseline_site": site,
+        "current_token": token_table(sample.tokens, truth),
+        "probes": _as_json(probes),
+        "methods": methods,
+    }
+
+
+def _read_layers(source: ModelSource, sample: Sample, file: IO[bytes]) -> dict[str, np.ndarray]:
+    """Every block's output (rows, width), from one pass whose activations are kept in the file."""
+    model = load_model(source, Job())
+    sites = [Site(block) for block in range(model.layers)]
+    chunks = np.full((len(sample.texts), 1 + TEXT_TOKENS), start_token(model.tokenizer))
+    real = np.zeros(chunks.shape, bool)
+    real[sample.text_numbers, 1 + sample.positions] = True
+    chunks[real] = sample.tokens
+    stored = np.memmap(file, np.float32, "w+", shape=(len(sites), int(real.sum()), model.width))
+    for rows, streams in model.scan(chunks, sites, real):
+        stored[:, rows] = [stream.numpy() for stream in streams]
+    return {str(site): np.asarray(x) for site, x in zip(sites, stored, strict=True)}
+
+
+def _method(found: dict[str, np.ndarray], truth: Truth, seconds: float) -> dict[str, Any]:
+    matches = _as_json(match_found(found, truth))
+    return {"states": min(len(found), MOST_STATES), "cpu_seconds": seconds, "matches": matches}
+
+
+def _as_json(matches: dict[str, Match]) -> dict[str, Any]:
+    return {state: asdict(match) for state, match in matches.items()}
+
+
+def _cache_key(source: ModelSource, sample: Sample) -> str:
+    """A hash of the model, the labelled tokens, and the benchmark's code that scores them."""
+    digest = hashlib.sha256(f"{source.fingerprint} {list(sample.labels)}".encode())
+    for values in (sample.tokens, sample.groups, sample.is_given, *sample.labels.values()):
+        digest.update(values.tobytes())
+    for name in ("baselines.py", "scoring.py", "trials.py"):
+        digest.update(Path(__file__).with_name(name).read_bytes())
+    return digest.hexdigest()[:20]
