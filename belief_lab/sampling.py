@@ -9,6 +9,9 @@ import numpy as np
 from belief_lab.errors import require
 from belief_lab.processes.kinds import build_process
 
+MAX_VALUES = 500_000_000
+"""In all the arrays of one sample, which then takes 4 GB."""
+
 
 @dataclass(frozen=True)
 class Sequences:
@@ -32,6 +35,13 @@ def sample_process(
     )
     require(min(n_sequences, length) > 0, "Set n_sequences and length to 1 or more.")
     process, rng = build_process(components), np.random.default_rng(random_state)
+    per_token = process.vocabulary + sum(len(h.start) + 2 for h in process.components.values())
+    require(
+        int(n_sequences) * int(length) * per_token <= MAX_VALUES,
+        f"{n_sequences:,} sequences of {length:,} tokens are too many to hold. For this process,"
+        f" keep n_sequences × length to {MAX_VALUES // per_token:,}, and sample again with another"
+        " random_state for more.",
+    )
     tokens = process.sample(n_sequences, length, rng)
     beliefs, own = process.beliefs(tokens), process.emissions(tokens)
     states = {

@@ -10,6 +10,8 @@ from belief_lab.processes.kinds import build_process, parameters_of
 from belief_lab.processes.product import Process
 from belief_lab.settings.common import section
 
+MAX_LAYERS = 128
+
 
 @section
 class ProcessSettings:
@@ -39,7 +41,7 @@ class ProcessSettings:
 class TransformerSettings:
     """The toy transformer and its training."""
 
-    layers: int = Field(default=3, ge=1)
+    layers: int = Field(default=3, ge=1, le=MAX_LAYERS)
     """Pre-norm blocks."""
     width: int = Field(default=128, ge=1)
     """Of the residual stream."""

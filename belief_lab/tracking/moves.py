@@ -1,6 +1,6 @@
 """Swap one row's belief for another's, and ask whether the output moves as Bayes' does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,15 +39,24 @@ class Patching:
     chance: float
     """What one random encoding in twenty closes, at the widest window."""
 
-    def claim(self, margin: float, predicts: bool | None) -> Claim:
-        """All trials share one encoding, which can line up with the output by luck.
+    def claim(self, margin: float, *, beyond_rivals: Claim, predicts: Claim) -> Claim:
+        """An edit that moves the output counts only if what it edits is the belief.
 
-        So it must also beat `chance`, unless the output is shown to follow the belief unedited:
-        a narrow model with few tokens could be exactly Bayesian and still not beat it.
+        Any network holds features of recent tokens that correlate with the belief, and all trials
+        share one encoding, which can line up with the output by luck. An output that follows the
+        belief unedited rules out both. Otherwise the stream must hold more than its rivals, and
+        the edit must do more than `chance`.
         """
-        closed = self.windows[-1].closed
-        passed = closed.interval[0] > margin and (predicts or closed.effect > self.chance)
-        return Claim(closed.effect, closed.interval, bool(passed))
+        claim = Claim.of(self.windows[-1].closed, margin)
+        if not claim.passed or predicts.passed:
+            return claim
+        if not beyond_rivals.passed:
+            reason = "what was edited is not shown to be more than the rivals hold"
+            return replace(claim, passed=False, reason=reason)
+        if self.windows[-1].closed.effect <= self.chance:
+            reason = "one random direction in twenty moves the output as well"
+            return replace(claim, passed=False, reason=reason)
+        return claim
 
 
 def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ FIXED = {"states", "start", "readout"}
 FREE_ENTRIES = 64
 """An HMM given by its matrices has its non-zero entries free, if they are no more than this."""
 GUESSES, STARTS, STEPS = 24, 3, 30
+SEARCHED, FITTED, FEW_STEPS = 24, 128, 5
+"""A step costs a pass over the texts for each parameter. More than SEARCHED get a few steps from
+the hypothesis alone, and more than FITTED keep their values."""
 FITTED_VALUES = 100_000
 
 
@@ -50,48 +54,85 @@ class _Free:
     bounds: tuple[float, float] = (EDGE, 1 - EDGE)
 
 
-def fit_observers(
+@dataclass(frozen=True)
+class Fit:
+    predictions: np.ndarray
+    """(test rows, tokens)."""
+    parameters: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A model's next-token distribution at each row, to which observers are fitted."""
+
+    symbols: np.ndarray
+    """Of all documents."""
+    predicted: np.ndarray
+    rows: Rows
+
+    @cached_property
+    def train(self) -> np.ndarray:
+        most = max(2000, FITTED_VALUES // self.predicted.shape[1])
+        return np.flatnonzero(~self.rows.is_test)[:most]
+
+    def of_process(self, components: Sequence[Component], which: np.ndarray) -> np.ndarray:
+        """What a process predicts at some rows."""
+        process, position = build_process(components), self.rows.position[which]
+        numbers, index = np.unique(self.rows.document[which], return_inverse=True)
+        beliefs = process.beliefs(self.symbols[numbers]).items()
+        return process.predict({name: belief[index, position] for name, belief in beliefs})
+
+    def fit_process(
+        self, components: Sequence[Component], rng: np.random.Generator, only: int | None = None
+    ) -> Fit:
+        """Bayes' filter, with the parameters of every component free, or those of `only` one."""
+        start, stop = (0, len(components)) if only is None else (only, only + 1)
+        varied, target = components[start:stop], self.predicted[self.train]
+
+        def filled(values: np.ndarray) -> list[Component]:
+            return [*components[:start], *_filled(varied, values)[0], *components[stop:]]
+
+        def residuals(values: np.ndarray) -> np.ndarray:
+            return (self.of_process(filled(values), self.train) - target).ravel()
+
+        free = _free_parameters(varied)
+        best = _best_fit(residuals, free, rng)
+        parameters = dict(zip([each.name for each in free], _filled(varied, best)[1], strict=True))
+        return Fit(self.of_process(filled(best), self.rows.is_test), parameters)
+
+    def fit_counter(self, process: Process) -> Fit:
+        """A linear function of token counts that fade at a fitted rate."""
+        rows, train = self.rows, self.train
+        parts = zip(process.emissions(self.symbols).values(), process.shape, strict=True)
+        one_hot = np.concatenate([own[..., None] == np.arange(n) for own, n in parts], 2)
+
+        def counter(decay: float) -> np.ndarray:
+            counts = leaky_counts(one_hot, decay)[rows.document, rows.position]
+            x = np.c_[counts / counts.sum(1, keepdims=True), (1 - decay) * counts]
+            return least_squares(x[train], self.predicted[train])(x)
+
+        decay = _best_decay(lambda decay: np.square(counter(decay) - self.predicted)[train].sum())
+        return Fit(counter(decay)[rows.is_test], {"decay": decay})
+
+
+def score_observers(
     components: Sequence[Component],
-    symbols: np.ndarray,
-    predicted: np.ndarray,
-    rows: Rows,
+    outputs: Outputs,
+    bayes: Fit,
+    leaky: Fit,
     rng: np.random.Generator,
 ) -> Observers:
-    """From all documents' symbols, and the model's distribution at each row."""
-    test, process = rows.is_test, build_process(components)
-    train = np.flatnonzero(~test)[: max(2000, FITTED_VALUES // process.vocabulary)]
-
-    def outputs(process: Process, which: np.ndarray) -> np.ndarray:
-        numbers, index = np.unique(rows.document[which], return_inverse=True)
-        beliefs = process.beliefs(symbols[numbers]).items()
-        return process.predict({name: b[index, rows.position[which]] for name, b in beliefs})
-
-    def counter(decay: float) -> np.ndarray:
-        parts = zip(process.emissions(symbols).values(), process.shape, strict=True)
-        one_hot = np.concatenate([own[..., None] == np.arange(n) for own, n in parts], 2)
-        counts = leaky_counts(one_hot, decay)[rows.document, rows.position]
-        rates = counts / counts.sum(1, keepdims=True)
-        x = np.c_[rates, (1 - decay) * counts]
-        return least_squares(x[train], predicted[train])(x)
-
-    free = _free_parameters(components)
-    best = _best_fit(
-        lambda v: (
-            outputs(build_process(_filled(components, v)[0]), train) - predicted[train]
-        ).ravel(),
-        free,
-        rng,
+    test = outputs.rows.is_test
+    seen, given = outputs.predicted[test], {p.name: p.value for p in _free_parameters(components)}
+    of_bayes, of_leaky, of_mean = (
+        np.square(seen - guess).sum(1)
+        for guess in (bayes.predictions, leaky.predictions, seen.mean(0))
     )
-    fitted, values = _filled(components, best)
-    decay = _best_decay(lambda decay: np.square(counter(decay) - predicted)[train].sum())
-    names, seen = [each.name for each in free], predicted[test]
-    bayes, leaky = outputs(build_process(fitted), test), counter(decay)[test]
-    errors = [np.square(seen - guess).sum(1) for guess in (bayes, leaky, seen.mean(0))]
     return Observers(
-        Observer(r2(seen, bayes), dict(zip(names, values, strict=True))),
-        Observer(r2(seen, leaky), {"decay": decay}),
-        Observer(r2(seen, outputs(process, test)), {each.name: each.value for each in free}),
-        share(errors[1] - errors[0], errors[2], rows.group[test], rng),
+        bayes=Observer(r2(seen, bayes.predictions), bayes.parameters),
+        leaky=Observer(r2(seen, leaky.predictions), leaky.parameters),
+        hypothesis=Observer(r2(seen, outputs.of_process(components, test)), given),
+        bayes_over_leaky=share(of_leaky - of_bayes, of_mean, outputs.rows.group[test], rng),
     )
 
 
@@ -102,10 +143,12 @@ def _best_fit(
 
     Relabelling the states can give an equal fit; then the one nearest the hypothesis is taken.
     """
-    if not free:
-        return np.empty(0)
+    if not 0 < len(free) <= FITTED:
+        return np.array([each.value for each in free])
     low, high = np.transpose([each.bounds for each in free])
     given = np.clip([each.value for each in free], low, high)
+    if len(free) > SEARCHED:
+        return optimize.least_squares(residuals, given, bounds=(low, high), max_nfev=FEW_STEPS).x
     guesses = rng.uniform(low, high, (GUESSES, len(free)))
     starts = [given, *sorted(guesses, key=lambda v: np.square(residuals(v)).sum())[: STARTS - 1]]
     fits = [

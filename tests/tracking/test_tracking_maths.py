@@ -9,10 +9,11 @@ from sklearn.linear_model import Ridge
 from belief_lab.processes.kinds import build_process
 from belief_lab.stats.ridge import PENALTIES
 from belief_lab.tracking import moves
+from belief_lab.tracking.alternatives import ANY_PROCESS, compare, fit_other_kinds
 from belief_lab.tracking.behaviour import behaviour
-from belief_lab.tracking.claims import Estimate, beyond_rivals, held_out_r2, share
+from belief_lab.tracking.claims import Claim, Estimate, beyond_rivals, held_out_r2, share
 from belief_lab.tracking.documents import Documents, deal
-from belief_lab.tracking.observers import fit_observers
+from belief_lab.tracking.observers import Outputs, score_observers
 from belief_lab.tracking.readouts import narrowed, read_out
 from belief_lab.tracking.rivals import leaky_counts, rival_readouts
 from belief_lab.tracking.states import as_probabilities, graded_r, score_guesser
@@ -28,6 +29,12 @@ def sampled(component, count=60, length=40, seed=0):
     truth = beliefs, hmm.sample_states(tokens, rng), hmm.predict(beliefs)
     documents = Documents(tokens, tokens, lengths, deal(numbers), numbers, *truth)
     return process, documents, documents.rows(*np.nonzero(documents.probed(10**6))), rng
+
+
+def fit_observers(components, symbols, predicted, rows, rng):
+    outputs = Outputs(symbols, predicted, rows)
+    fits = outputs.fit_process(components, rng), outputs.fit_counter(build_process(components))
+    return score_observers(components, outputs, *fits, rng)
 
 
 @given(st.integers(0, 999), st.integers(1, 40))
@@ -235,7 +242,8 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
         np.testing.assert_allclose(np.linalg.norm(edits, axis=2).std(1), 0, atol=1e-9)
         along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
         scores = moves.score_moves(along, whole, own.document, [1], rng)
-        return scores[0], moves.Patching("", False, len(along), *scores).claim(0.05, None)
+        found = moves.Patching("", False, len(along), *scores)
+        return scores[0], found.claim(0.05, beyond_rivals=Claim(passed=True), predicts=Claim())
 
     chances = process.components["wing_0"].predict(np.eye(3))
     [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))
@@ -248,20 +256,92 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
 
 
 @pytest.mark.parametrize(
-    ("low", "chance", "predicts", "shown"),
+    ("low", "chance", "beyond", "predicts", "shown"),
     [
-        (0.8, 0.5, None, True),
-        (0.8, 0.95, False, False),
-        (0.8, 0.95, True, True),
-        (0.01, 0.5, True, False),
+        (0.8, 0.5, True, None, True),
+        (0.8, 0.5, False, None, False),
+        (0.8, 0.5, False, False, False),
+        (0.8, 0.95, True, False, False),
+        (0.8, 0.95, False, True, True),
+        (0.01, 0.5, True, True, False),
     ],
 )
-def test_a_move_that_luck_could_match_counts_only_in_a_model_that_predicts(
-    low, chance, predicts, shown
+def test_a_move_that_luck_or_a_rival_could_make_counts_only_in_a_model_that_predicts(
+    low, chance, beyond, predicts, shown
 ):
     closed = Estimate(0.9, (low, 0.95))
     found = moves.Patching("", False, 100, [moves.Window(1, closed, closed, closed, 1)], chance)
-    assert found.claim(0.05, predicts).passed is shown
+    claim = found.claim(0.05, beyond_rivals=Claim(passed=beyond), predicts=Claim(passed=predicts))
+    assert claim.passed is shown and bool(claim.reason) == (low > 0.05 and not shown)
+
+
+def specificity(hypothesis, actual, noise=0.0):
+    """Of a model that predicts as the process `actual` does, on the texts of the hypothesis."""
+    process, documents, rows, rng = sampled(hypothesis, count=100, length=12)
+    other = build_process([actual])
+    exact = other.predict(other.beliefs(documents.symbols))[rows.document, rows.position]
+    predicted = exact * rng.lognormal(0, noise, exact.shape)
+    predicted /= predicted.sum(1, keepdims=True)
+    outputs = Outputs(documents.symbols, predicted, rows)
+    fits = {"other parameters": outputs.fit_process([hypothesis], rng)}
+    fits |= fit_other_kinds([hypothesis], outputs, rng)
+    return compare(fits, predicted, process, rows, rng)
+
+
+@pytest.mark.parametrize("component", [{"kind": "wing"}, {"kind": "rrxor"}, {"kind": "arch"}])
+def test_the_process_behind_slightly_noisy_outputs_beats_its_alternatives(component):
+    found = specificity(component, component, noise=0.02)
+    assert found.error > 0 and found.advantage.interval[0] > 0.05
+
+
+@pytest.mark.parametrize(
+    ("actual", "winner"),
+    [
+        ({"kind": "strata"}, "strata"),
+        ({"kind": "wing", "a": 0.95}, "other parameters"),
+        ({"kind": "wing", "x": 0.5}, "other parameters"),
+    ],
+)
+def test_another_process_or_other_parameters_behind_the_outputs_beat_wing(actual, winner):
+    found = specificity({"kind": "wing"}, actual)
+    fitted = [each.name for each in found.alternatives if each.name != ANY_PROCESS]
+    assert fitted[0] == winner and found.advantage.interval[1] < 0
+
+
+@pytest.mark.parametrize(
+    ("distance", "shown"), [(0, True), (0.05, True), (0.15, False), (2, False)]
+)
+def test_outputs_far_from_the_hypothesis_lose_to_a_process_that_nobody_named(distance, shown):
+    process, _, rows, rng = sampled(WING)
+    offset = rng.normal(size=(len(rows), 1)) * [-1, 1]
+    offset /= np.sqrt(compare({}, rows.exact + offset, process, rows, rng).error)
+    found = compare({}, rows.exact + np.sqrt(distance) * offset, process, rows, rng)
+    [other] = found.alternatives
+    assert other.name == ANY_PROCESS and found.error == pytest.approx(distance)
+    assert other.error == pytest.approx(max(0, np.sqrt(0.4) - np.sqrt(distance)) ** 2)
+    assert (found.advantage.interval[0] > 0.05) == shown
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+@pytest.mark.parametrize("word_tells", [False, True])
+def test_a_stream_of_position_and_token_alone_is_not_beyond_its_rivals(word_tells, remembers):
+    """One label's texts are long. Its words may differ too, which the position alone misses."""
+    rng, numbers = np.random.default_rng(0), np.arange(400)
+    label = (numbers // 10 % 3 == 0).astype(int)
+    tokens = rng.integers(12, size=(400, 24)) + word_tells * 4 * label[:, None]
+    states, lengths = np.tile(label[:, None], 24), np.where(label, 24, 6)
+    documents = Documents(
+        tokens, tokens, lengths, deal(numbers), numbers, np.eye(2)[states], states
+    )
+    rows = documents.rows(*np.nonzero(documents.probed(10**6)))
+    x = np.tanh(rng.normal(size=(16, 64))[rows.symbol] + rng.normal(size=(24, 64))[rows.position])
+    x[:, 0] += remembers * 10 * rows.state
+    stream, untrained = (
+        read_out(each, rows.belief, rows.split).values for each in (x, rng.normal(size=x.shape))
+    )
+    rivals = rival_readouts(documents, rows, None)
+    assert held_out_r2(rivals["position"], rows) > 0.55 and held_out_r2(stream, rows) > 0.5
+    assert beyond_rivals(stream, untrained, rivals, rows, 0.05, rng)[0].passed == remembers
 
 
 def test_a_posterior_is_calibrated_and_graded_and_a_sharpened_one_or_the_state_is_not():

@@ -1,5 +1,6 @@
 """The figures of the tracking report. Each is None where the run has nothing to show in it."""
 
+from itertools import cycle
 from typing import Any, Final
 
 import numpy as np
@@ -14,28 +15,28 @@ from belief_lab.studies.tracking.findings import status
 from belief_lab.studies.tracking.tables import RIVALS, Results, guessers
 
 POINTS, COMPONENTS, STATES, SPELT = 6000, 4, 6, 40
-DASHES = [":", "--", "-.", (0, (5, 1, 1, 1, 1, 1))]
+DASHES = [":", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3))]
+LEAST_EFFECT = -0.3
+"""The claims' axis ends here, and an arrowhead marks what goes on beyond it."""
 OUTSIDE: Final = "outside right upper"
 
 
 def claims(results: Results) -> Figure:
-    figure, [[axis]] = panels(height=1.7)
+    figure, [[axis]] = panels(height=2.0)
     found = results["claims"]
     for row, claim in enumerate(found.values()):
         colour = COLOURS[2] if claim["passed"] else "#555555"
         text = status(claim)
         if claim["interval"]:
-            axis.plot(np.clip(claim["interval"], -0.3, 1.1), [row, row], color=colour)
-            axis.plot(
-                np.clip(claim["effect"], -0.3, 1.1),
-                row,
-                "<" if claim["effect"] < -0.3 else "o",
-                color=colour,
-            )
+            axis.plot(np.clip(claim["interval"], LEAST_EFFECT, 1.1), [row, row], color=colour)
+            if claim["interval"][0] < LEAST_EFFECT:
+                axis.plot(LEAST_EFFECT, row, "<", color=colour)
+            if claim["effect"] >= LEAST_EFFECT:
+                axis.plot(claim["effect"], row, "o", color=colour)
             text += f", {claim['effect']:.2f}".replace("-", "−")
         axis.text(1.02, row, text, color=colour, va="center", transform=axis.get_yaxis_transform())
     if (patched := results["patching"]) and not found["predicts"]["passed"]:
-        luck = np.clip(patched["chance"], -0.3, 1.1)
+        luck = np.clip(patched["chance"], LEAST_EFFECT, 1.1)
         axis.plot(luck, list(found).index("used"), "|", color=COLOURS[1], markersize=12, mew=2)
     axis.axvline(results["margin"], color=GREY, linestyle="--", linewidth=1)
     axis.set_yticks(range(len(found)), [name.replace("_", " ") for name in found])
@@ -81,8 +82,10 @@ def layers(results: Results) -> Figure:
             depth, [layer[key] for layer in results["layers"]], "o-", ms=3, color=colour, label=name
         )
     axis.axhline(results["joined"]["r2"], color="black", linewidth=0.8, label="all sites joined")
-    for name, colour, dashes in zip(RIVALS, COLOURS[1:], DASHES, strict=False):
-        if (r2 := results["rivals"][name]) is not None:
+    best = Site.parse(results["best"]["site"]).depth - 1, results["best"]["r2"]
+    axis.plot(*best, "o", ms=9, mfc="none", color=COLOURS[0], label="best on select texts")
+    for name, colour, dashes in zip(RIVALS, cycle(COLOURS[1:]), DASHES, strict=False):
+        if (r2 := results["rivals"].get(name)) is not None:
             axis.axhline(
                 r2, color=colour, linestyle=dashes, label=RIVALS[name].replace(" dis", "\ndis")
             )

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from belief_lab.studies.tracking.tables import RIVALS, Results
+from belief_lab.studies.tracking.tables import RIVALS, Results, parameters
+from belief_lab.tracking.alternatives import ANY_PROCESS
 
 FEW_GROUPS = 10
 EXPLAINS_MOST = 0.9
@@ -12,14 +13,14 @@ EXPLAINS_MOST = 0.9
 def summary(results: Results) -> list[str]:
     claims = results["claims"]
     lines = [_meaning(results)]
-    for name, tell in TELLERS.items():
-        claim = claims[name]
+    for name, claim in claims.items():
         if claim["reason"]:
             lines.append(f"{name}: {status(claim)}, as {claim['reason']}.")
         else:
-            lines.append(f"{name}: {status(claim)}. {tell(results, claim)}")
+            lines.append(f"{name}: {status(claim)}. {TELLERS[name](results, claim)}")
     extras = {"observers": _observers, "posterior": _posterior, "labels": _labels, "toy": _joined}
     lines += [tell(results) for key, tell in extras.items() if results[key]]
+    lines += results["data"].get("groups", [])
     return [re.sub(r"(?<=[ (])-(?=\d)", "−", line) for line in (*lines, _next(results))]
 
 
@@ -46,21 +47,27 @@ def _within(found: dict[str, Any], form: str = ".0%") -> str:
 
 
 def _meaning(results: Results) -> str:
-    decodable, beyond, used, predicts = (claim["passed"] for claim in results["claims"].values())
+    passed = {name: claim["passed"] for name, claim in results["claims"].items()}
+    used, predicts, specific = passed["used"], passed["predicts"], passed.get("specific")
     what = "label" if results["labels"] else "belief"
-    if not decodable:
+    if not passed["decodable"]:
         return f"The {what} was not shown to be linearly readable from this model."
-    if not beyond:
+    if not passed["beyond_rivals"]:
         return (
             f"The {what} can be read from this model, but not clearly better than without its"
             " training, so the reading does not show that the model tracks it."
         )
+    if results["source"] == "process" and not specific:
+        what = "belief, or a related one,"
     held = f"This model holds the {what} in a linear form, beyond what its rivals give"
     if used is not None:
         held += ", and its output follows it" if used else ", but was not shown to use it"
-        held += " when edited after the last block" * (used and results["patching"]["is_final"])
-    if max((results["wrong_beliefs"] or {}).values(), default=-1) >= results["best"]["r2"]:
-        held += ". Other processes' beliefs are read no worse, so it may hold a related one"
+    if used and results["patching"]["is_final"]:
+        held += " when edited after the last block"
+    if specific:
+        held += ". This process fits it better than the alternatives do"
+    elif specific is False:
+        held += ". This process was not shown to fit it better than the alternatives do"
     if predicts is None:
         return f"{held}."
     if predicts:
@@ -73,13 +80,10 @@ def _meaning(results: Results) -> str:
 
 
 def _decodable(results: Results, claim: dict[str, Any]) -> str:
-    text = (
-        f"A linear probe at {results['best']['site']} has R² {_within(claim, '.2f')} on test texts."
+    return (
+        f"A linear probe at {results['best']['site']}, the best site on select texts, has R²"
+        f" {_within(claim, '.2f')} on test texts."
     )
-    if wrong := results["wrong_beliefs"]:
-        low, high = min(wrong.values()), max(wrong.values())
-        text += f" Wrong processes' beliefs about the same tokens get {low:.2f} to {high:.2f}."
-    return text
 
 
 def _beyond(results: Results, claim: dict[str, Any]) -> str:
@@ -95,7 +99,7 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     widest = found["windows"][-1]
     where = "position" if found["is_final"] else f"{widest['positions']} position(s)"
     text = (
-        f"Given another text's belief at its last {where}, the output moves"
+        f"Given another text's belief at its last {where}, at {found['site']}, the output moves"
         f" {_within(widest['moved'])} as far as Bayes' rule would, on average. Trial by trial, that"
         f" closes {_within(claim)} of the squared gap to Bayes' output along that move; one random"
         f" direction in twenty closes {found['chance']:.0%}."
@@ -103,7 +107,7 @@ def _used(results: Results, claim: dict[str, Any]) -> str:
     if claim["passed"] and claim["effect"] <= found["chance"]:
         text += " It is no luck, since the unedited output follows the belief too."
     if found["is_final"]:
-        text += " No block follows that site, so this is the weakest test; try --patching.site."
+        text += " No block follows that site, so the unembedding alone reads the edit."
     return text
 
 
@@ -119,6 +123,22 @@ def _predicts(results: Results, claim: dict[str, Any]) -> str:
     return text
 
 
+def _specific(results: Results, claim: dict[str, Any]) -> str:
+    found = results["specificity"]
+    best = next(each for each in found["alternatives"] if each["name"] != ANY_PROCESS)
+    name = best["name"]
+    if best["parameters"]:
+        name += f" ({parameters(best, most=6)})"
+    text = (
+        f"The hypothesis misses the model's predictions by {found['error']:.3g}, in units of what"
+        f" earlier tokens add to the last. The best fitted alternative, {name}, misses them by"
+        f" {best['error']:.3g}"
+    )
+    if best is not (nearest := found["alternatives"][0]):
+        text += f", and the nearest of all other processes by {nearest['error']:.3g}"
+    return f"{text}. The advantage of the hypothesis is {_within(claim)}."
+
+
 def _observers(results: Results) -> str:
     found = results["observers"]
     bayes, leaky = found["bayes"], found["leaky"]
@@ -127,8 +147,9 @@ def _observers(results: Results) -> str:
     elif bayes["explained"] < EXPLAINS_MOST:
         verdict = "so Bayes is the nearer, and leaves much unexplained"
     else:
-        fitted = ", ".join(f"{n} = {v:.3f}" for n, v in list(bayes["parameters"].items())[:6])
-        verdict = "so they are close to a Bayesian's" + f" with {fitted}" * bool(fitted)
+        verdict = "so they are close to a Bayesian's"
+        if bayes["parameters"]:
+            verdict += f" with {parameters(bayes, most=6)}"
     return (
         f"Bayes' filter with free parameters explains {max(0, bayes['explained']):.2f} of the"
         f" variance of its predictions, and a leaky counter {max(0, leaky['explained']):.2f},"
@@ -180,13 +201,21 @@ def _next(results: Results) -> str:
     near = [
         n
         for n, c in claims.items()
-        if c["passed"] is False and c["interval"][1] > results["margin"]
+        if c["passed"] is False and c["interval"][0] <= results["margin"] < c["interval"][1]
     ]
     if near or groups < FEW_GROUPS:
-        return f"{sure} Next, raise --data.tokens to settle {' and '.join(near) or 'them'}."
-    if claims["decodable"]["passed"] and claims["used"]["passed"] is False:
+        setting = results["data"].get("limited_by", "data.tokens")
+        more = f"raise --{setting}" if setting else "add independent texts to the table"
+        return f"{sure} Next, {more} to settle {' and '.join(near) or 'them'}."
+    if claims["beyond_rivals"]["passed"] and claims["used"]["passed"] is False:
         return f"{sure} Next, try another --patching.site."
     return f"{sure} Next, repeat with another --seed, or another model."
 
 
-TELLERS = {"decodable": _decodable, "beyond_rivals": _beyond, "used": _used, "predicts": _predicts}
+TELLERS = {
+    "decodable": _decodable,
+    "beyond_rivals": _beyond,
+    "used": _used,
+    "predicts": _predicts,
+    "specific": _specific,
+}

@@ -40,7 +40,9 @@ class LabelledSource(Source):
         _check_counts(table.labels, table.names, "Add texts, or remove the label's rows.")
         self.documents, self.states = self._sample(table), table.names
         self.count, self.tokens = len(self.documents.lengths), int(self.documents.lengths.sum())
-        self.untested = dict.fromkeys(("used", "predicts"), "labels give no exact prediction")
+        self.untested = dict.fromkeys(
+            ("used", "predicts", "specific"), "labels give no exact prediction"
+        )
 
     def make(self, run: Run) -> Material:
         assert self.model

@@ -13,6 +13,7 @@ from belief_lab.runs.files import as_array, as_arrays
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.steering.edits import Edit
+from belief_lab.studies.tracking.probes import Probed
 from belief_lab.studies.tracking.reading import Stream, with_bos
 from belief_lab.studies.tracking.sources import Source
 from belief_lab.studies.tracking.texts import CACHED_TOKENS, Texts, Writer, next_token
@@ -42,9 +43,18 @@ class Patched(Stage):
 
 
 def assess_use(
-    run: Run, source: Source, model: ModelSource, stream: Stream, site: str, predicts: Claim
+    run: Run,
+    source: Source,
+    model: ModelSource,
+    subject: Probed,
+    *,
+    beyond_rivals: Claim,
+    predicts: Claim,
 ) -> tuple[moves.Patching | None, Claim]:
-    config = source.config
+    """By default the edit is made at the best of the sites that a block still reads."""
+    config, stream = source.config, subject.stream
+    earlier = [site for site in stream.sites if Site.parse(site).depth != source.sizes.layers]
+    site = config.patching.site or subject.best_site(among=earlier)
     count, windows = config.patching.trials, sorted(set(config.patching.windows))
     if not count:
         return None, Claim(reason="patching.trials is 0")
@@ -65,8 +75,8 @@ def assess_use(
     )
     along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
     scores = moves.score_moves(along, trials.whole, trials.document, windows, run.job.rng("used"))
-    found = moves.Patching(site, Site.parse(site).depth == source.sizes.layers, len(along), *scores)
-    return found, found.claim(config.margin, predicts.passed)
+    found = moves.Patching(site, site not in earlier, len(along), *scores)
+    return found, found.claim(config.margin, beyond_rivals=beyond_rivals, predicts=predicts)
 
 
 @stage("trials", runs_model=True)

@@ -1,17 +1,20 @@
 """Stages that read the belief: from each site, from all of them joined, and without a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from belief_lab.processes.kinds import build_process
 from belief_lab.processes.product import Process
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_arrays, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.regression import r2
 from belief_lab.studies.tracking.reading import Stream
-from belief_lab.tracking.observers import Observers, fit_observers
+from belief_lab.tracking.alternatives import Specificity, compare, fit_other_kinds
+from belief_lab.tracking.observers import Observers, Outputs, score_observers
 from belief_lab.tracking.readouts import Readout, narrowed, read_out, select_error
 from belief_lab.tracking.rivals import rival_readouts, wrong_processes
 
@@ -34,6 +37,7 @@ class Wrong(Stage):
 
 class Fitted(Stage):
     observers = as_json(Observers)
+    specificity = as_json(Specificity)
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,10 @@ class Probed:
     def values(self, site: str) -> np.ndarray:
         return self.readouts.at(site).read().values
 
-    def best_site(self) -> str:
-        rows = self.stream.rows()
-        return min(
-            self.stream.sites, key=lambda s: select_error(self.values(s), rows.belief, rows.split)
-        )
+    def best_site(self, among: Sequence[str] = ()) -> str:
+        """The site with the least error on select rows, among some or else among all."""
+        rows, sites = self.stream.rows(), among or self.stream.sites
+        return min(sites, key=lambda s: select_error(self.values(s), rows.belief, rows.split))
 
 
 @stage("site_probes", parallel="shards", seeded=False)
@@ -94,5 +97,10 @@ def probe_wrong_beliefs(
 @stage("observers")
 def observe(job: Job, out: Fitted, *, stream: Stream, components: list[dict[str, Any]]) -> None:
     symbols, predicted = stream.texts.read().symbols, stream.column("predicted").astype(float)
-    rng = job.rng("observers")
-    out.observers.write(fit_observers(components, symbols, predicted, stream.rows(), rng))
+    process, rows, rng = build_process(components), stream.rows(), job.rng("observers")
+    outputs = Outputs(symbols, predicted, rows)
+    bayes, leaky = outputs.fit_process(components, rng), outputs.fit_counter(process)
+    out.observers.write(score_observers(components, outputs, bayes, leaky, rng))
+    fits = {"other parameters": bayes, "leaky counter": leaky}
+    fits |= fit_other_kinds(components, outputs, rng)
+    out.specificity.write(compare(fits, predicted, process, rows, rng))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from belief_lab.stats.arrays import Array
 from belief_lab.steps.toy import ToyScores
+from belief_lab.tracking.alternatives import Specificity
 from belief_lab.tracking.behaviour import Behaviour
 from belief_lab.tracking.claims import Claim, Contest, Estimate
 from belief_lab.tracking.moves import Patching
@@ -20,6 +21,10 @@ class Data:
     sinks: int
     """Rows that were left out for a huge norm."""
     notes: list[str]
+    groups: list[str]
+    """Which texts were kept together in splits and intervals, in sentences."""
+    limited_by: str | None
+    """The setting that would give more texts; None if a table has no more."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,10 @@ class Rivals:
     """Each one's R²."""
 
     token: float
+    position: float
     linear_filter: float
     bag_of_words: float
+    position_and_tokens: float
     untrained_model: float
     next_token: float | None = None
     """None where it is unknown, or holds the whole belief."""
@@ -56,6 +63,7 @@ class Claims:
     beyond_rivals: Claim
     used: Claim
     predicts: Claim
+    specific: Claim
 
 
 @dataclass(frozen=True)
@@ -114,6 +122,7 @@ class Results:
     patching: Patching | None
     behaviour: Behaviour | None = None
     observers: Observers | None = None
+    specificity: Specificity | None = None
     wrong_beliefs: dict[str, float] | None = None
     posterior: Posterior | None = None
     labels: Labels | None = None

@@ -13,6 +13,7 @@ from belief_lab.settings.common import Config, section
 from belief_lab.settings.process import ProcessSettings, TransformerSettings
 
 MAX_TOKENS, MAX_SYMBOLS, MAX_STATES = 20_000_000, 512, 50
+MAX_TRIALS = 10_000
 LETTERS = list(dict.fromkeys("FQV" + ascii_uppercase[::-1]))
 TOPICS = {topic: f"This post is about {topic}." for topic in ("cooking", "law", "football")}
 Kind = Literal["process", "prompts", "labelled"]
@@ -109,12 +110,12 @@ class ProbeSettings:
 class PatchingSettings:
     """The test of whether the belief is used."""
 
-    trials: int = Field(default=100, ge=0)
+    trials: int = Field(default=100, ge=0, le=MAX_TRIALS)
     """Test rows that are given another's belief; 0 skips the test."""
     windows: list[int] = field(default_factory=lambda: [1, 5, 10])
     """How many of the last positions are edited. The claim is made at the widest."""
     site: str | None = None
-    """Where; the best site if unset."""
+    """Where; if unset, the best site before the last block."""
 
     def __post_init__(self) -> None:
         require(

@@ -70,6 +70,8 @@ class Source:
             config.data.context - (self.tokenizer is not None),
         )
         self.tokens = self.count * self.length
+        self.groups = ["Each text is drawn independently, so each is a group of its own."]
+        self.limited_by: str | None = "data.documents" if config.data.documents else "data.tokens"
         self.sites = self._sites()
         self.prepare()
 
@@ -192,6 +194,7 @@ class PromptSource(Source):
         self.untested["predicts"] = (
             "the exact prediction needs the prompts' own words, which the model never sees"
         )
+        self.untested["specific"] = "alternatives are told apart by that exact prediction"
         self.lines.append(f"Hidden states: {', '.join(names)}.")
         self.check_amount()
 

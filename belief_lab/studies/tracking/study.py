@@ -1,4 +1,4 @@
-"""The tracking study: texts with a known belief → every layer → probes, rivals and four claims."""
+"""The tracking study: texts with a known belief → every layer → probes, rivals and five claims."""
 
 from dataclasses import replace
 
@@ -57,8 +57,17 @@ def run(config: TrackingConfig, run: Run) -> Results:
         )
     patching, used = None, Claim(reason=source.untested.get("used"))
     if not used.reason:
-        edited = config.patching.site or site
-        patching, used = assess_use(run, source, made.model, stream, edited, predicts)
+        patching, used = assess_use(
+            run, source, made.model, subject, beyond_rivals=beyond, predicts=predicts
+        )
+    observers, specificity = None, None
+    specific = Claim(reason=source.untested.get("specific") or predicts.reason)
+    if source.process:
+        fitted = run.stage(probes.observe, stream=stream, components=config.process.components)
+        observers = fitted.observers.read()
+        if not specific.reason:
+            specificity = fitted.specificity.read()
+            specific = Claim.of(specificity.advantage, margin)
 
     layers = {
         s: Layer(s, *(held_out_r2(p.values(s), rows) for p in (subject, untrained)))
@@ -72,7 +81,7 @@ def run(config: TrackingConfig, run: Run) -> Results:
         source.states,
         margin,
         _data(source, stream, rows),
-        Claims(decodable, beyond, used, predicts),
+        Claims(decodable, beyond, used, predicts, specific),
         list(layers.values()),
         layers[site],
         Joined(
@@ -86,13 +95,14 @@ def run(config: TrackingConfig, run: Run) -> Results:
         example(source, made.texts.read(), rows, read),
         patching,
         behaved,
+        observers,
+        specificity,
     )
     if source.process:
         wrong = run.stage(
             probes.probe_wrong_beliefs, stream=stream, site=site, process=source.process
         )
-        fitted = run.stage(probes.observe, stream=stream, components=config.process.components)
-        results = replace(results, wrong_beliefs=wrong.r2.read(), observers=fitted.observers.read())
+        results = replace(results, wrong_beliefs=wrong.r2.read())
     elif source.writer:
         exact = score_guesser(rows.belief, rows, rng("states"))
         graded = graded_r(read, rows), graded_r(rivals["bag_of_words"], rows)
@@ -143,7 +153,16 @@ def _join(run: Run, source: Source, probed: Probed, prefix: str = "") -> np.ndar
 def _data(source: Source, stream: Stream, rows: Rows) -> Data:
     tested = (len(np.unique(ids[rows.is_test])) for ids in (rows.document, rows.group))
     sinks = int((~stream.reading.ordinary()).sum())
-    return Data(source.count, next(tested), next(tested), len(rows), sinks, source.lines)
+    return Data(
+        documents=source.count,
+        test_documents=next(tested),
+        test_groups=next(tested),
+        rows=len(rows),
+        sinks=sinks,
+        notes=source.lines,
+        groups=source.groups,
+        limited_by=source.limited_by,
+    )
 
 
 def _labels(subject: Probed, bag: np.ndarray, rows: Rows, rng: np.random.Generator) -> Labels:

@@ -6,8 +6,10 @@ Results = dict[str, Any]
 Table = list[dict[str, Any]]
 RIVALS = {
     "token": "current token",
+    "position": "position",
     "linear_filter": "linear filter",
     "bag_of_words": "bag of words",
+    "position_and_tokens": "position and tokens",
     "next_token": "exact next-token distribution",
     "untrained_model": "untrained model",
 }
@@ -21,6 +23,10 @@ OBSERVERS = {
 def tables(results: Results) -> dict[str, Table]:
     """Those that this run has."""
     return {name: rows for name, table in TABLES.items() if (rows := table(results))}
+
+
+def parameters(fit: dict[str, Any], most: int | None = None) -> str:
+    return ", ".join(f"{n} = {v:.3f}" for n, v in list(fit["parameters"].items())[:most])
 
 
 def _estimate(found: dict[str, Any], name: str) -> dict[str, Any]:
@@ -74,9 +80,24 @@ def _observers(results: Results) -> Table:
         {
             "observer": title,
             "explained": found[name]["explained"],
-            "parameters": ", ".join(f"{n} = {v:.3f}" for n, v in found[name]["parameters"].items()),
+            "parameters": parameters(found[name]),
         }
         for name, title in (OBSERVERS if found else {}).items()
+    ]
+
+
+def _alternatives(results: Results) -> Table:
+    if not (found := results.get("specificity")):
+        return []
+    own = {"name": "the hypothesis", "distance": 0.0, "error": found["error"], "parameters": {}}
+    return [
+        {
+            "predictor": each["name"],
+            "error": each["error"],
+            "distance": each["distance"],
+            "parameters": parameters(each),
+        }
+        for each in (own, *found["alternatives"])
     ]
 
 
@@ -131,6 +152,7 @@ TABLES = {
     "patching": _patching,
     "kl_by_position": lambda results: (results["behaviour"] or {}).get("by_position"),
     "observers": _observers,
+    "alternatives": _alternatives,
     "accuracy": _accuracy,
     "accuracy_by_position": lambda results: _by_guesser(results, "by_position"),
     "calibration": lambda results: _by_guesser(results, "calibration"),

@@ -88,7 +88,8 @@ def write_table(path, rows):
 
 def test_a_toy_trained_on_wing_passes_every_claim_and_gives_back_its_parameters(trained):
     folder, results = trained
-    assert passed(results) == [True] * 4
+    assert passed(results) == [True] * 5
+    assert results["patching"]["site"] == "blocks.0.hook_resid_post"
     assert results["observers"]["bayes"]["parameters"] == pytest.approx(
         {"a": 0.8, "x": 0.4}, rel=0.1
     )
@@ -104,13 +105,13 @@ def test_a_toy_trained_on_wing_passes_every_claim_and_gives_back_its_parameters(
 
 
 def test_an_untrained_toy_is_decodable_and_nothing_more(wing):
-    assert passed(wing({"transformer.steps": 0})[1]) == [True, False, False, False]
+    assert passed(wing({"transformer.steps": 0})[1]) == [True, False, False, False, False]
 
 
 def test_a_toy_trained_on_other_parameters_is_given_those(wing):
     other = {"a": 0.6, "x": 0.8}
     _, results = wing({"training.components": [WING | other], "training.checkpoints": 0})
-    assert results["claims"]["predicts"]["passed"] is False
+    assert passed(results)[3:] == [False, False]
     assert results["observers"]["bayes"]["parameters"] == pytest.approx(other, rel=0.1)
 
 
@@ -122,7 +123,7 @@ def test_a_stored_toy_can_be_named_as_the_model(trained, wing):
 @pytest.mark.parametrize(
     ("components", "untested"),
     [
-        ([{"kind": "golden_mean"}], ["used", "predicts"]),
+        ([{"kind": "golden_mean"}], ["used", "predicts", "specific"]),
         ([{"kind": "coin"}, {"kind": "bloch", "alpha": 1, "beta": 3}, {"kind": "rrxor"}], []),
     ],
 )
@@ -220,7 +221,8 @@ def test_the_posterior_of_written_text_equals_a_plain_loop_and_is_calibrated(tra
     assert exact["overall"]["true_state"] == pytest.approx(given.mean()) and given.mean() > 0.4
     surplus = (given - np.square(texts.beliefs).sum(2)).mean(1)  # 0 on average, if calibrated
     assert abs(surplus.mean()) < 3 * surplus.std() / np.sqrt(len(surplus))
-    assert results["claims"]["used"]["interval"] and results["claims"]["predicts"]["reason"]
+    assert results["claims"]["used"]["interval"] and not results["patching"]["is_final"]
+    assert results["claims"]["predicts"]["reason"] and results["claims"]["specific"]["reason"]
 
 
 def planted_texts(count, rng):
@@ -242,7 +244,7 @@ def test_labels_are_read_better_along_a_text_unless_they_are_shuffled(track, tmp
     )
     best = results["labels"]["sites"][results["best"]["site"]]
     assert (best["rise"]["interval"][0] > 0) == results["claims"]["decodable"]["passed"] != shuffled
-    assert passed(results)[2:] == [None, None] and results["states"] == [HOSTILE, "plain"]
+    assert passed(results)[2:] == [None] * 3 and results["states"] == [HOSTILE, "plain"]
     if not shuffled:
         assert check_report(folder / "report.html").drawn == 6
 
