@@ -16,6 +16,7 @@ import regex
 from scipy import sparse
 
 from belief_lab.stats.groups import Groups, linked, number_keys
+from belief_lab.stats.resampling import group_sums
 
 LINKS = 0.6 / 2 ** np.arange(7)
 """The longest distance that links two sequences, in each round."""
@@ -31,6 +32,9 @@ TEMPLATE_SLOTS = 0.05
 WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{S}]|[-−]?\d+|[\p{L}\p{M}]+")
 """Scripts without spaces are read by the character. Punctuation is left out."""
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+SKETCH_WIDTH = 128
+VECTOR_LINK = 0.45
+"""Between unit vectors: a cosine of 0.9."""
 CHUNK = 5_000_000
 """N-grams that are compared at once."""
 
@@ -67,7 +71,50 @@ def noted_copies(keys: np.ndarray, unit: str) -> Groups:
     return Groups(groups.ids, (f"{note} {len(sizes):,}.",))
 
 
-def is_isolated(within: float, outside: float) -> bool:
+def words(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return WORD.findall(text) or text.split()
+
+
+def sketch(x: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """Rows less their mean, at length 1. Wide ones are first projected at random."""
+    if sparse.issparse(x) or x.shape[1] > SKETCH_WIDTH:
+        x = x @ np.random.default_rng(0).normal(size=(x.shape[1], SKETCH_WIDTH)).astype(x.dtype)
+    centred = x - x.mean(axis=0, dtype=float)
+    centred /= np.abs(centred).max() or 1
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-30)
+
+
+def close_vectors(points: np.ndarray) -> Groups:
+    """Tight clumps of unit rows that lie far from all others."""
+    from sklearn.neighbors import NearestNeighbors
+
+    rows = len(points)
+    if rows < 2:
+        return Groups(np.arange(rows))
+    distance, second = NearestNeighbors(n_neighbors=min(10, rows - 1)).fit(points).kneighbors()
+    first = np.broadcast_to(np.arange(rows)[:, None], second.shape)
+    close = distance <= VECTOR_LINK
+    family = linked(rows, first[close], second[close])
+    outside = _nearest_outside(family, first.ravel(), second.ravel(), distance.ravel(), np.inf)
+    centres = group_sums(points, family) / np.bincount(family)[:, None]
+    radius = np.zeros(rows)
+    np.maximum.at(radius, family, np.linalg.norm(points - centres[family], axis=1))
+    is_clump = (radius <= VECTOR_LINK) & (outside >= 3 * radius)
+    return Groups.of(np.where(is_clump[family], family, rows + np.arange(rows)))
+
+
+def _nearest_outside(
+    family: np.ndarray, first: np.ndarray, second: np.ndarray, distance: np.ndarray, far: float
+) -> np.ndarray:
+    """For each family, the shortest measured distance to a row outside it, or else `far`."""
+    outside, across = np.full(len(family), far), family[first] != family[second]
+    for end in (first, second):
+        np.minimum.at(outside, family[end[across]], distance[across])
+    return outside
+
+
+def _is_isolated(within: float, outside: float) -> bool:
     """Whether a family's own distance is far below that to the nearest other sequence."""
     return outside * (1 - within) >= ISOLATION * within * (1 - outside)
 
@@ -77,9 +124,7 @@ def _tokens(sequences: Sequences) -> list[np.ndarray]:
     tokens = []
     for sequence in sequences:
         if isinstance(sequence, str):
-            text = unicodedata.normalize("NFKC", sequence).casefold()
-            words = WORD.findall(text) or text.split()
-            ids = [vocabulary.setdefault(word, len(vocabulary)) for word in words]
+            ids = [vocabulary.setdefault(word, len(vocabulary)) for word in words(sequence)]
             tokens.append(np.array(ids, np.int64))
         else:
             tokens.append(np.asarray(sequence, np.int64))
@@ -96,7 +141,7 @@ def _ngrams(tokens: list[np.ndarray]) -> sparse.csr_array:
     edge = np.full(n - 1, -1)
     padded = np.concatenate([edge, *(part for each in tokens for part in (each, edge))])
     count = len(padded) - n + 1
-    hashes = np.zeros(count, np.uint64)
+    hashes = np.full(count, MIXER)  # a hash of 0 would be the least under every multiplier
     for offset in range(n):
         hashes = (hashes + padded[offset : offset + count].view(np.uint64)) * MIXER
         hashes ^= hashes >> np.uint64(29)
@@ -140,9 +185,7 @@ def _families(grams: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     for longest in LINKS:
         close = (distance <= longest) & ~settled[first]
         family = linked(rows, first[close], second[close])
-        outside, across = np.ones(rows), family[first] != family[second]
-        for end in (first, second):
-            np.minimum.at(outside, family[end[across]], distance[across])
+        outside = _nearest_outside(family, first, second, distance, 1.0)
         related = np.flatnonzero(np.bincount(family)[family] > 1)
         if not len(related):
             break
@@ -150,7 +193,9 @@ def _families(grams: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         for members in np.split(related, np.flatnonzero(np.diff(family[related])) + 1):
             from_centre, slots = _shape(grams, members)
             is_tight = np.quantile(from_centre, 0.9) <= LINKS[0]
-            if not is_tight or not is_isolated(np.median(from_centre), outside[family[members[0]]]):
+            if not is_tight or not _is_isolated(
+                np.median(from_centre), outside[family[members[0]]]
+            ):
                 continue
             has_slots = slots >= TEMPLATE_SLOTS or (slots > 0 and len(members) > rows / 2)
             if len(members) >= LARGE_FAMILY and has_slots:
@@ -169,6 +214,7 @@ def _shape(grams: sparse.csr_array, members: np.ndarray) -> tuple[np.ndarray, fl
 
     Copies differ here and there, so at every place most of them agree. A template's members all
     differ in the same places, so the n-grams that most of them hold do not make a whole sequence.
+    Chance leaves small gaps among noisy copies too, so those count only beside a fixed frame.
     """
     sets = [grams.indices[grams.indptr[row] : grams.indptr[row + 1]] for row in members]
     sizes = np.array([len(each) for each in sets])
@@ -177,5 +223,7 @@ def _shape(grams: sparse.csr_array, members: np.ndarray) -> tuple[np.ndarray, fl
     centre = (np.bincount(owner, holders[gram]) / (sizes + sizes.mean())).argmax()
     shared = np.bincount(owner, np.isin(gram, gram[owner == centre]))
     from_centre = np.delete(1 - 2 * shared / (sizes + sizes[centre]), centre)
-    agreed = np.interp(holders / len(members), [0.25, 0.65], [0, 1]).sum()
-    return from_centre, float(1 - agreed / np.median(sizes))
+    shares = holders / len(members)
+    slots = float(1 - np.interp(shares, [0.25, 0.65], [0, 1]).sum() / np.median(sizes))
+    has_frame = np.count_nonzero(shares >= 0.95) >= np.count_nonzero(shares > 0.5) / 2
+    return from_centre, slots if has_frame or slots >= 3 * TEMPLATE_SLOTS else 0.0

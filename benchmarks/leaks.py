@@ -1,0 +1,174 @@
+"""How often related rows make a finding out of noise: `python -m benchmarks.leaks`.
+
+In a leaky table the words say nothing of the rating, but related rows have like words and like
+ratings. A clean table has independent rows, and one word in each follows its rating. Every table
+gets the groups that a run would give it, then Ridge's permutation test on averaged random word
+vectors. Any p of 0.05 or less counts as a finding, though the report also asks for R² above 0.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.signal import lfilter
+
+from belief_lab.errors import UserError
+from belief_lab.probing.holdouts import Labels, make_holdouts
+from belief_lab.probing.penalties import AUTO
+from belief_lab.probing.permutation import ridge_statistics, shuffle_test, shuffles
+from belief_lab.probing.scaling import dense_features
+from belief_lab.probing.study import tuned_splits
+from belief_lab.stats.groups import Groups
+from belief_lab.stats.leaks import table_groups
+
+ROWS, COMMON_WORDS, WIDTH, SPLITS, PERMUTATIONS = 240, 200, 32, 5, 39
+Rng = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Table:
+    words: np.ndarray
+    """(rows, words): ids."""
+    score: np.ndarray
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Table(self.words[rows], self.score[rows], columns)
+
+    def groups(self) -> Groups:
+        texts = [" ".join(map(str, row)) for row in self.words.tolist()]
+        columns = {name: list(map(str, values)) for name, values in self.columns.items()}
+        return table_groups(texts, self.score, categorical=False, columns=columns)
+
+
+def _words(own: np.ndarray, rng: Rng) -> np.ndarray:
+    """Six common words and each row's own, in any order."""
+    common = rng.integers(COMMON_WORDS, size=(ROWS, 6))
+    return rng.permuted(np.c_[common, COMMON_WORDS + own], axis=1)
+
+
+def _with_noise(shared: np.ndarray, rng: Rng) -> np.ndarray:
+    """What related rows share makes from 5% to 95% of the rating's variance."""
+    share = rng.uniform(0.05, 0.95)
+    return np.sqrt(share) * shared / shared.std() + np.sqrt(1 - share) * rng.normal(size=ROWS)
+
+
+def _by_source(source: np.ndarray, rng: Rng) -> Table:
+    words = _words(4 * source[:, None] + rng.integers(4, size=(ROWS, 3)), rng)
+    return Table(words, _with_noise(rng.normal(size=ROWS)[source], rng))
+
+
+def _drifting(shared: np.ndarray, rng: Rng) -> Table:
+    """A word stays in use for 12 to 180 rows."""
+    pace = rng.choice([2, 4, 10, 30])
+    own = np.arange(ROWS)[:, None] // pace + rng.integers(6, size=(ROWS, 4))
+    return Table(_words(own, rng), _with_noise(shared, rng))
+
+
+def author_column(rng: Rng) -> Table:
+    author = rng.integers(rng.choice([4, 12, 20, 60]), size=ROWS)
+    return replace(_by_source(author, rng), columns={"by": np.char.add("a", author.astype(str))})
+
+
+def near_copies(rng: Rng) -> Table:
+    """Each copy has one of its twelve words changed."""
+    original = rng.integers(rng.choice([12, 40, 120]), size=ROWS)
+    words = rng.integers(1000, size=(ROWS, 12))[original]
+    words[np.arange(ROWS), rng.integers(12, size=ROWS)] = rng.integers(1000, size=ROWS)
+    return Table(words, _with_noise(rng.normal(size=ROWS)[original], rng))
+
+
+def unnamed_documents(rng: Rng) -> Table:
+    return _by_source(np.sort(rng.integers(rng.choice([12, 24, 60]), size=ROWS)), rng)
+
+
+def passing_moods(rng: Rng) -> Table:
+    return _drifting(lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.normal(size=ROWS)), rng)
+
+
+def random_walk(rng: Rng) -> Table:
+    return _drifting(rng.normal(size=ROWS).cumsum(), rng)
+
+
+def independent_rows(rng: Rng) -> Table:
+    """Its other columns are unrelated to the rating, recode it, or measure something like it."""
+    meaning = rng.integers(8, size=ROWS)
+    score = meaning / meaning.std() + 1.5 * rng.normal(size=ROWS)
+    columns = {
+        "author": rng.integers(20, size=ROWS),
+        "split": rng.choice(["train", "dev", "test"], size=ROWS),
+        "polarity": np.where(score > np.median(score), "good", "bad"),
+        "arousal": (score / 2 + rng.normal(size=ROWS)).round().astype(int),
+    }
+    return Table(_words(np.c_[meaning], rng), score, columns)
+
+
+def sorted_rows(rng: Rng) -> Table:
+    """By rating, by rounded rating, or in two halves that are each sorted."""
+    table = independent_rows(rng)
+    keys = [table.score, table.score.round(), table.score + 100 * (np.arange(ROWS) % 2)]
+    return table.take(np.argsort(keys[rng.integers(len(keys))], kind="stable"))
+
+
+def one_template(rng: Rng) -> Table:
+    table = independent_rows(rng)
+    words = np.tile(np.arange(10), (ROWS, 1))
+    words[:, 2], words[:, 6] = table.words.max(axis=1), rng.integers(10, COMMON_WORDS, size=ROWS)
+    return replace(table, words=words)
+
+
+LEAKY = (author_column, near_copies, unnamed_documents, passing_moods, random_walk)
+CLEAN = (independent_rows, sorted_rows, one_template)
+
+
+def is_finding(table: Table, groups: Groups, rng: Rng) -> bool:
+    x = rng.normal(size=(table.words.max() + 1, WIDTH))[table.words].mean(axis=1)
+    labels = Labels(table.score, np.zeros(ROWS, int), groups.ids)
+    holdouts = make_holdouts(labels.block, SPLITS, 5, rng)
+    scores = table.score[np.c_[np.arange(ROWS), shuffles(labels.block, PERMUTATIONS, rng)]]
+    splits = tuned_splits(dense_features(x, centre=True), labels, holdouts, rng)
+    r2 = np.mean([ridge_statistics(*split, scores, AUTO) for split in splits], axis=0)
+    p = shuffle_test(scores, r2).p
+    return p is not None and p <= 0.05
+
+
+def outcomes(kind: Callable[[Rng], Table], tables: int, compared: int, seed: int) -> Counter[str]:
+    """The first `compared` tables are also probed with each row as its own group."""
+    counts: Counter[str] = Counter()
+    for number in range(tables):
+        rng = np.random.default_rng([seed, number, *kind.__name__.encode()])
+        table, probing_seed = kind(rng), rng.integers(2**32)
+        if number < compared:
+            alone = Groups(np.arange(ROWS))
+            counts["ungrouped"] += is_finding(table, alone, np.random.default_rng(probing_seed))
+        try:
+            groups = table.groups()
+            if kind in LEAKY or number < compared:
+                counts["found"] += is_finding(table, groups, np.random.default_rng(probing_seed))
+        except UserError:
+            counts["stopped"] += 1
+    return counts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=int, default=1000)
+    parser.add_argument("--compared", type=int, default=100, help="tables also run without groups")
+    parser.add_argument("--seed", type=int, default=0, help="seed 1 was used in design")
+    options = parser.parse_args()
+    tables, compared = options.tables, min(options.compared, options.tables)
+    for kind in (*LEAKY, *CLEAN):
+        counts = outcomes(kind, tables, compared, options.seed)
+        print(
+            f"{kind.__name__}: {counts['stopped']} of {tables} stopped; {counts['found']} findings"
+            f" in {tables if kind in LEAKY else compared}; without groups,"
+            f" {counts['ungrouped']} in {compared}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
