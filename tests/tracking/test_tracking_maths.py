@@ -340,7 +340,11 @@ def test_a_stream_of_position_and_token_alone_is_not_beyond_its_rivals(word_tell
         read_out(each, rows.belief, rows.split).values for each in (x, rng.normal(size=x.shape))
     )
     rivals = rival_readouts(documents, rows, None)
-    assert held_out_r2(rivals["position"], rows) > 0.55 and held_out_r2(stream, rows) > 0.5
+    test = rows[rows.is_test]
+    early = test.position < 6  # later rows all have the long label
+    best = 1 - early.mean() * test.state[early].var() / test.state.var()
+    assert held_out_r2(rivals["position"], rows) == pytest.approx(best, abs=0.01)
+    assert held_out_r2(stream, rows) > 0.8 * best
     assert beyond_rivals(stream, untrained, rivals, rows, 0.05, rng)[0].passed == remembers
 
 
