@@ -25,8 +25,8 @@ from belief_lab.language.miniature import WIDTH, save_miniature
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
+from belief_lab.runs.devices import hardware, usable_gpus
 from belief_lab.runs.folder import read_results
-from belief_lab.runs.launch import hardware
 from belief_lab.runs.limits import GB
 from belief_lab.runs.peaks import watch
 from belief_lab.runs.stages import Job
@@ -83,9 +83,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _trainer(accelerator: Any, devices: int | None, precision: Any) -> TrainerSettings:
     """With no `auto` left in it."""
-    import torch
-
-    gpus = torch.cuda.device_count() * (accelerator != "cpu")
+    gpus = 0 if accelerator == "cpu" else usable_gpus()
     with explained():
         asked = TrainerSettings(accelerator=accelerator, precision=precision)
         asked = replace(asked, devices=max(1, gpus) if devices is None else devices)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from belief_lab.errors import require
 from belief_lab.runs import console
+from belief_lab.runs.devices import lift_torchruns_limit
 from belief_lab.runs.folder import Run, open_folder
 from belief_lab.runs.launch import follow, is_follower, planning
 from belief_lab.runs.outputs import CONFIG, RESULTS, check_free
@@ -36,6 +37,7 @@ def prepare(config: Config) -> None:
 
 def execute(config: Config) -> Path:
     """Run a config, or each member of its sweep, and return its folder."""
+    lift_torchruns_limit()
     if is_follower():
         follow(config.folder)
         return config.folder
@@ -50,11 +52,7 @@ def execute(config: Config) -> Path:
         for label, member in configs.items():
             run = Run(member, launcher)
             console.say(*([label] if label else []), *plans[label].lines)
-            plan = plans[label]
-            if (run.job.accelerator, run.job.precision) == ("cuda", "32-true"):  # perhaps by `auto`
-                trainer = replace(member.trainer, precision="32-true")
-                plan = study.plan(replace(member, trainer=trainer))
-            plan.check_fits(run.cache, run.job.accelerator)
+            plans[label].check_fits(run.cache, run.job.accelerator)
             results = run.finish(study.run(member, run), report)
             console.say("", *study.summary(results), "", f"Report: {run.folder / 'report.html'}")
             finished[label] = results

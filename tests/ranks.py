@@ -37,6 +37,18 @@ def study(folder, *fates):
         return [run.stage(meet, fate=fate) for fate in fates]
 
 
+@stage("shares", parallel="shards")
+def share(job: Job, out: Seen) -> None:
+    for shard in job.to_do(range(2), out.by):
+        out.by(shard).write([job.rank])
+
+
+def count_in_shards(folder):
+    with open_folder(folder) as launcher:
+        run = Run(Config(output_dir=str(folder), trainer=TrainerSettings("cpu", 2)), launcher)
+        return run.stage(share)
+
+
 def shards_in_turn(store, name, first_rank, count):
     """In the place of `start_workers`: each process of a sharded stage would import for seconds."""
     if recipe_of(task := json.loads(store.get(name))).parallel == "ddp":

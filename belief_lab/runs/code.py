@@ -10,10 +10,41 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 Name = tuple[Path, str]
+LIBRARIES = (
+    "torch",
+    "lightning",
+    "transformer-lens",
+    "sae-lens",
+    "transformers",
+    "tokenizers",
+    "peft",
+    "sentence-transformers",
+    "datasets",
+    "concept-erasure",
+    "scikit-learn",
+    "statsmodels",
+    "umap-learn",
+    "numpy",
+    "scipy",
+)
+"""Those whose version can change a result."""
+
+
+def library_versions() -> dict[str, str | None]:
+    return {name: installed_version(name) for name in LIBRARIES}
+
+
+@cache
+def installed_version(name: str) -> str | None:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return None
 
 
 @cache

@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from belief_lab.errors import UserError, require
-from belief_lab.language.models import release_models
 from belief_lab.runs import console, stages
+from belief_lab.runs.code import installed_version, library_versions
+from belief_lab.runs.devices import device_name, free_memory, hardware
 from belief_lab.runs.files import SUMS
-from belief_lab.runs.launch import Launcher, hardware
+from belief_lab.runs.launch import Launcher
 from belief_lab.runs.outputs import CONFIG, OWN, RESULTS, empty_outbox, listed, publish
 from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import LOGS, MANIFEST, SCRATCH, Job, P, R, Recipe
@@ -28,10 +28,6 @@ from belief_lab.settings.common import Config
 from belief_lab.settings.parse import as_yaml
 
 FORMAT_VERSION = 1
-LIBRARIES = (
-    *("belief-lab", "torch", "lightning", "transformer-lens", "sae-lens", "transformers"),
-    *("sentence-transformers", "scikit-learn", "umap-learn", "numpy", "scipy"),
-)
 
 
 @contextmanager
@@ -78,8 +74,7 @@ class Run:
 
     def stage(self, recipe: Recipe[P, R], /, *unnamed: P.args, **arguments: P.kwargs) -> R:
         """Build a stage unless it is cached and undamaged, and return its handle."""
-        precision = self.job.precision if recipe.runs_model else "32-true"
-        job = replace(self.job, seed=self.job.seed * recipe.seeded, precision=precision)
+        job = recipe.job_for(self.job, arguments)
         label, key = recipe.label, recipe.key(job, dict(sorted(arguments.items())))
         path = self.cache / recipe.name / key
         logs = self.folder / LOGS / f"{label.replace('/', '_')}-{key[:8]}"
@@ -96,8 +91,13 @@ class Run:
         for source in stages.sources_in(arguments):
             if not source.stamps and re.fullmatch("[0-9a-f]{40}", source.fingerprint):
                 self.revisions[source.location] = source.fingerprint
-        self.timings[label] = read_json(path / MANIFEST)["seconds"]
-        self.stages[label] = {"path": f"{recipe.name}/{key}", "cached": cached}
+        manifest = read_json(path / MANIFEST)
+        self.timings[label] = manifest["seconds"]
+        self.stages[label] = {
+            "path": f"{recipe.name}/{key}",
+            "cached": cached,
+            "device": manifest.get("device"),
+        }
         console.say(f"{label}: {'cached' if cached else f'{self.timings[label]:.1f} s'}")
         return recipe.handle.open(path)
 
@@ -109,11 +109,12 @@ class Run:
                 bar.add_task(recipe.label, total=None)
                 self.launcher.run(recipe, job, recipe.handle(path), arguments, self.config.trainer)
         finally:
-            release_models()
+            if recipe.runs_model:
+                free_memory(job)
             _check_sources(arguments, path, written=True)
         if job.logs and job.logs.exists():
             shutil.copytree(job.logs, path / LOGS, dirs_exist_ok=True)
-        stages.seal(path, round(time.perf_counter() - start, 2))
+        stages.seal(path, round(time.perf_counter() - start, 2), device_name(job), job.precision)
 
     def finish(
         self, found: object, report: Callable[[Path, dict[str, Any]], str]
@@ -127,7 +128,7 @@ class Run:
             "device": self.job.accelerator,
             "precision": self.job.precision,
             "revisions": self.revisions,
-            "versions": _versions(),
+            "versions": {"belief-lab": installed_version("belief-lab"), **library_versions()},
             "timings": self.timings,
             "stages": self.stages,
             **body,
@@ -151,16 +152,6 @@ def _check_sources(arguments: dict[str, Any], path: Path, written: bool) -> None
                 f"{source.location} changed during the run. Nothing read from it since is kept;"
                 " run the command again once it stays as it is."
             )
-
-
-def _versions() -> dict[str, str | None]:
-    found: dict[str, str | None] = {}
-    for name in LIBRARIES:
-        try:
-            found[name] = version(name)
-        except PackageNotFoundError:
-            found[name] = None
-    return found
 
 
 def read_results(folder: Path) -> dict[str, Any]:

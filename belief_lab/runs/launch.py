@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,23 +17,18 @@ from datetime import timedelta
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from belief_lab.errors import UserError, require
+from belief_lab.errors import UserError
 from belief_lab.runs import console
+from belief_lab.runs.devices import describe, hardware, outer_ranks
 from belief_lab.runs.stages import Job, Recipe, Stage
 from belief_lab.runs.store import read_json, write_json
 from belief_lab.settings.common import TrainerSettings
 
 PATIENCE, BRIEFLY = timedelta(minutes=10), timedelta(seconds=5)
-
-
-def outer_ranks() -> tuple[int, int]:
-    """This process's rank and the number of ranks, as torchrun or srun set them."""
-    for rank, size in (("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")):
-        if rank in os.environ and size in os.environ:
-            return int(os.environ[rank]), int(os.environ[size])
-    return 0, 1
+PULSE_SECONDS, SILENCE_SECONDS = 1.0, 30.0
+"""How often a follower shows that it is alive, and after how long it counts as dead."""
 
 
 def collect_seldom() -> None:
@@ -42,43 +38,6 @@ def collect_seldom() -> None:
 
 def is_follower() -> bool:
     return outer_ranks()[0] > 0
-
-
-def hardware(trainer: TrainerSettings, seed: int = 0) -> Job:
-    """A job with the accelerator and precision that `auto` stands for here."""
-    wanted, started = trainer.devices * trainer.num_nodes, outer_ranks()[1]
-    require(
-        started == wanted or (started == 1 and trainer.num_nodes == 1),
-        f"trainer.devices × trainer.num_nodes is {wanted}, but {started} rank(s) started."
-        " Start one for each device with torchrun or srun.",
-    )
-    gpus, has_bf16 = 0, False
-    if trainer.accelerator != "cpu":
-        import torch
-
-        gpus = torch.cuda.device_count()
-        has_bf16 = gpus > 0 and torch.cuda.is_bf16_supported(including_emulation=False)
-        require(
-            started == 1 or not 0 < gpus < trainer.devices,
-            f"Each rank must see all {trainer.devices} GPUs of its node, and this one sees {gpus}."
-            f" With srun, use --gpus-per-node {trainer.devices}, not --gpus-per-task.",
-        )
-        require(
-            gpus >= trainer.devices or (gpus == 0 and trainer.accelerator == "auto"),
-            f"trainer.devices is {trainer.devices}, but {gpus} GPU(s) are visible."
-            " Lower it, or set --trainer.accelerator cpu.",
-        )
-    halved = has_bf16 if trainer.precision == "auto" else trainer.precision == "bf16-mixed"
-    precision: Literal["32-true", "bf16-mixed"] = "bf16-mixed" if halved else "32-true"
-    return Job(seed, accelerator="cuda" if gpus else "cpu", precision=precision)
-
-
-def _describe(trainer: TrainerSettings) -> str:
-    job, processes = hardware(trainer), trainer.devices * trainer.num_nodes
-    if job.accelerator == "cuda":
-        return f"Running on {processes} GPU(s); models run in {job.precision}."
-    why = "" if trainer.accelerator == "cpu" else "No GPU is visible. "
-    return f"{why}Running on the CPU in {processes} process(es); models run in {job.precision}."
 
 
 def _address_file(folder: Path) -> Path:
@@ -94,6 +53,8 @@ class Launcher:
         self.file, self.followers = _address_file(folder), range(1, outer_ranks()[1])
         self.numbers = count()
         self.described: TrainerSettings | None = None
+        self.ended = threading.Event()
+        self.watcher = threading.Thread(target=self._watch_followers, daemon=True)
         console.quiet_tensorboard()
 
     @cached_property
@@ -109,44 +70,74 @@ class Launcher:
     def __enter__(self) -> Self:
         if self.followers:
             write_json(self.file, [self.store.host, self.store.port])
+            self.watcher.start()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self.followers:
             self._post({"end": error and (str(error) or repr(error))})
             self.file.unlink(missing_ok=True)
+            self.ended.set()
+            self.watcher.join()
 
     def run(
         self, recipe: Recipe, job: Job, out: Stage, given: dict[str, Any], trainer: TrainerSettings
     ) -> None:
         if trainer != self.described:
-            console.say(_describe(trainer))
+            console.say(describe(hardware(trainer), trainer))
             self.described = trainer
         world_size = trainer.devices * trainer.num_nodes
-        if world_size == 1 or recipe.parallel == "no":
+        if world_size == 1 or (recipe.parallel == "no" and job.accelerator == "cpu"):
             recipe.build(job, out, **given)
             return
         from belief_lab.runs.worker import start_workers, task_for
 
         self.store.delete_key("failure")
-        name = self._post(task_for(recipe, given | {"job": job, "out": out}, trainer))
-        start_workers(self.store, name, 0, world_size - len(self.followers))
-        done = [f"{name} done {rank}" for rank in self.followers]
-        while not self.store.check(done) and not self.store.check(["failure"]):
-            time.sleep(0.1)
-        if self.store.check(["failure"]):
+        given = given | {"job": job, "out": out}
+        if recipe.parallel == "no":  # built here, it would keep a context on the first worker's GPU
+            self.store.set("alone", json.dumps(task_for(recipe, given, TrainerSettings())))
+            start_workers(self.store, "alone", 0, 1)
+        else:
+            name = self._post(task_for(recipe, given, trainer))
+            start_workers(self.store, name, 0, world_size - len(self.followers))
+            while not self._all_report(f"{name} done") and not self._has_failed():
+                time.sleep(0.1)
+        if self._has_failed():
             by_user, message = json.loads(self.store.get("failure"))
             raise (UserError if by_user else ChildProcessError)(message)
 
     def _post(self, task: dict[str, Any]) -> str:
-        """The task's name, once every follower has taken it."""
+        """Return the task's name once every follower that still answers has taken it."""
         self.store.set(name := f"task {next(self.numbers)}", json.dumps(task))
-        taken = [f"{name} taken {rank}" for rank in self.followers]
-        with suppress(RuntimeError):
-            self.store.wait(taken, BRIEFLY if self.store.check(["failure"]) else PATIENCE)
-        if not self.store.check(taken):
-            self.store.compare_set("failure", "", json.dumps([False, "A rank does not answer."]))
+        start = time.monotonic()
+        while not self._all_report(f"{name} taken"):
+            patience = BRIEFLY if self._has_failed() else PATIENCE
+            if time.monotonic() - start > patience.total_seconds():
+                self._fail("A rank does not answer.")
+                break
+            time.sleep(0.1)
         return name
+
+    def _all_report(self, event: str) -> bool:
+        return self.store.check([f"{event} {rank}" for rank in self.followers])
+
+    def _has_failed(self) -> bool:
+        return self.store.check(["failure"])
+
+    def _watch_followers(self) -> None:
+        """A rank that is killed with its worker, as when its node fails, reports nothing."""
+        pulses = dict.fromkeys(self.followers, 0)
+        heard: dict[int, float] = {}
+        while not self.ended.wait(PULSE_SECONDS):
+            for rank in self.followers:
+                now, pulse = time.monotonic(), self.store.add(f"pulse {rank}", 0)
+                if pulse > pulses[rank]:
+                    pulses[rank], heard[rank] = pulse, now
+                elif pulse and now - heard[rank] > SILENCE_SECONDS:
+                    self._fail(f"Rank {rank} has been silent for {SILENCE_SECONDS:.0f} seconds.")
+
+    def _fail(self, message: str) -> None:
+        self.store.compare_set("failure", "", json.dumps([False, message]))
 
 
 @contextmanager
@@ -157,6 +148,26 @@ def planning(folder: Path) -> Iterator[None]:
     except Exception:
         with Launcher(folder):
             raise
+
+
+@contextmanager
+def _pulsing(store: Any, rank: int) -> Iterator[None]:
+    """Within this, rank 0 hears that this rank lives. The store must serve nothing else."""
+    from torch.distributed import DistError
+
+    def pulse() -> None:
+        with suppress(DistError):
+            while not stopped.wait(PULSE_SECONDS):
+                store.add(f"pulse {rank}", 1)
+
+    stopped, thread = threading.Event(), threading.Thread(target=pulse)
+    store.add(f"pulse {rank}", 1)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
 
 
 def follow(folder: Path) -> None:
@@ -175,13 +186,14 @@ def follow(folder: Path) -> None:
             store = TCPStore(host, port, timeout=BRIEFLY)
     store.set_timeout(timedelta(weeks=3))
     try:
-        for name in (f"task {number}" for number in count()):
-            task = json.loads(store.get(name))
-            store.set(f"{name} taken {rank}", "")
-            if "end" in task:
-                break
-            start_workers(store, name, rank, 1)
-            store.set(f"{name} done {rank}", "")
+        with _pulsing(TCPStore(host, port), rank):
+            for name in (f"task {number}" for number in count()):
+                task = json.loads(store.get(name))
+                store.set(f"{name} taken {rank}", "")
+                if "end" in task:
+                    break
+                start_workers(store, name, rank, 1)
+                store.set(f"{name} done {rank}", "")
     except DistError:
         raise ChildProcessError("Rank 0 is gone.") from None
     if task["end"]:

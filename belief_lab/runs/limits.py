@@ -68,7 +68,8 @@ class Plan:
                 self.gpu_memory,
                 max(card.total_memory for card in cards),
                 "the GPU has",
-                "Raise the model's `gpus`, or lower steering.batch_size.",
+                "Raise the model's `gpus`, lower steering.batch_size, or halve the weights with"
+                " --trainer.precision bf16-mixed.",
             )
         stored = sum(path.stat().st_size for path in cache.glob("*/*/*") if path.is_file())
         room = shutil.disk_usage(cache).free + stored

@@ -1,4 +1,4 @@
-"""A stage: a function whose files are cached under a key that covers its code and all it is given.
+"""A stage: a function whose files are cached under a key that covers all that makes them.
 
     @stage("counts")
     def count(job: Job, out: Counts, *, settings: SomeSettings, tokens: Tokens) -> None: ...
@@ -19,7 +19,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 
 import numpy as np
 
-from belief_lab.runs.code import code_fingerprint
+from belief_lab.runs.code import code_fingerprint, library_versions
 from belief_lab.runs.files import SUMS, File, checksum, is_intact, vouch
 from belief_lab.runs.store import PARTIAL, digest, read_json, write_json
 from belief_lab.settings.common import UNKEYED
@@ -90,10 +90,12 @@ class Job:
     local_rank: int = 0
     world_size: int = 1
     num_nodes: int = 1
+    gpus: int = 1
+    """How many each process has. Its device is the first of them."""
 
     @property
     def device(self) -> str:
-        return f"cuda:{self.local_rank}" if self.accelerator == "cuda" else "cpu"
+        return f"cuda:{self.local_rank * self.gpus}" if self.accelerator == "cuda" else "cpu"
 
     def rng(self, *purpose: str | int) -> np.random.Generator:
         """A generator of its own for each purpose, whatever the rank or the order of calls."""
@@ -128,13 +130,22 @@ class Recipe(Generic[P, R]):
     def handle(self) -> type[R]:
         return get_type_hints(self.build)["out"]
 
+    def job_for(self, run: Job, arguments: Mapping[str, Any]) -> Job:
+        """The run's job, less all that this stage is declared not to depend on."""
+        job = replace(run, seed=run.seed if self.seeded else 0)
+        if self.runs_model:
+            spreads = (getattr(source, "gpus", 1) for source in sources_in(arguments))
+            return replace(job, gpus=max(spreads, default=1))
+        accelerator = "cpu" if self.parallel == "no" else job.accelerator
+        return replace(job, accelerator=accelerator, precision="32-true")
+
     def named(self, label: str) -> Self:
         """The same under another label, which tells apart two uses in one run."""
         return replace(self, label=label)
 
     def key(self, job: Job, arguments: Mapping[str, Any]) -> str:
-        covered = [self.name, code_fingerprint(self.build), job.seed, job.precision, arguments]
-        text = json.dumps(covered, default=_for_key)
+        made_by = [code_fingerprint(self.build), library_versions(), job.accelerator, job.precision]
+        text = json.dumps([self.name, made_by, job.seed, arguments], default=_for_key)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -145,6 +156,7 @@ def stage(
 
     On several devices, a `ddp` stage runs as one Lightning process group, a `shards` stage as
     independent processes that divide the work with `Job.to_do`, and any other in one process.
+    A stage in one process gets a GPU only if it `runs_model`.
     """
     return lambda build: Recipe(build, name, name, parallel, seeded, runs_model)
 
@@ -163,7 +175,7 @@ def sources_in(value: Any) -> Iterator[Source]:
             yield from sources_in(part)
 
 
-def seal(path: Path, seconds: float) -> None:
+def seal(path: Path, seconds: float, device: str, precision: str) -> None:
     """Mark a stage as finished, recording the checksum of each of its files but the logs."""
     shutil.rmtree(path / SCRATCH, ignore_errors=True)
     for partial in path.rglob(f"*{PARTIAL}"):
@@ -171,7 +183,9 @@ def seal(path: Path, seconds: float) -> None:
     names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
     sums = {n.as_posix(): checksum(path / n) for n in names if not {LOGS, SUMS} & set(n.parts)}
     content = {"checksums": sums, "fingerprint": _content_of(sums)}
-    write_json(path / MANIFEST, {"format_version": FORMAT_VERSION, "seconds": seconds, **content})
+    made_by = {"device": device, "precision": precision, "versions": library_versions()}
+    manifest = {"format_version": FORMAT_VERSION, "seconds": seconds, **made_by, **content}
+    write_json(path / MANIFEST, manifest)
     shutil.rmtree(path / SUMS, ignore_errors=True)
 
 

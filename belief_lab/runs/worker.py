@@ -13,13 +13,13 @@ from importlib import import_module
 from typing import Any, get_type_hints
 
 import torch
-from threadpoolctl import threadpool_limits
 from torch.distributed import DistError, TCPStore
 from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher import LaunchConfig, elastic_launch
 
 from belief_lab.errors import UserError
+from belief_lab.runs.devices import THREADS, threads_for, use_threads
 from belief_lab.runs.files import adapter
 from belief_lab.runs.launch import collect_seldom
 from belief_lab.runs.stages import Recipe
@@ -71,23 +71,12 @@ def _fail(store: TCPStore, rank: int, cause: object) -> None:
     store.compare_set("failure", "", json.dumps([by_user, message]))
 
 
-def threads_for(devices: int) -> int:
-    """As many as the user says, or an equal share of the cores that the job may use."""
-    if (given := os.getenv("OMP_NUM_THREADS", "")).isdecimal():
-        return int(given)
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    if int(os.getenv("SLURM_STEP_NUM_TASKS", 1)) > 1:  # srun gives each task cores of its own
-        return min(cores, int(os.getenv("SLURM_CPUS_PER_TASK", 1)))
-    return max(1, cores // devices)
-
-
 def _work(task: dict[str, Any], rank: int) -> None:
     devices = task["shape"][1]
     node, local = divmod(rank, devices)
     threads = threads_for(devices)
-    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
-    threadpool_limits(threads)
-    torch.set_num_threads(threads)
+    os.environ.setdefault(THREADS, str(threads))
+    use_threads(threads)
     for name in [name for name in os.environ if name.startswith(LAUNCHERS)]:
         del os.environ[name]
     os.environ["BELIEF_LAB_RANK"] = str(rank)
@@ -106,7 +95,10 @@ def build_share(task: dict[str, Any], rank: int) -> None:
     given["job"].update(place, world_size=nodes * devices, num_nodes=nodes)
     hints = get_type_hints(recipe.build)
     arguments = {name: adapter(hints[name]).validate_python(v) for name, v in given.items()}
-    recipe.build(arguments.pop("job"), arguments.pop("out"), **arguments)
+    job = arguments.pop("job")
+    if job.accelerator == "cuda":  # else a library that names no device would take the first
+        torch.cuda.set_device(job.device)
+    recipe.build(job, arguments.pop("out"), **arguments)
 
 
 def _end_with_the_run(store: TCPStore, rank: int, parent: int, done: threading.Event) -> None:

@@ -61,7 +61,7 @@ class TrainerSettings:
     num_nodes: int = Field(default=1, ge=1)
     """Nodes, under torchrun or SLURM, on a shared file system."""
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
-    """`auto` is bf16 on GPUs that have it, and float32 elsewhere."""
+    """`auto` is float32. bf16 halves a model's memory, but its rounding can hide effects."""
 
 
 @section

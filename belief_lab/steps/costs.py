@@ -65,6 +65,11 @@ def _check_sae(config: Sources, sizes: Sizes) -> int | None:
     return None
 
 
+def value_bytes(trainer: TrainerSettings) -> int:
+    """The size of one of a model's weights or activations."""
+    return 2 if trainer.precision == "bf16-mixed" else 4
+
+
 def plan_model(
     sizes: Sizes,
     trainer: TrainerSettings,
@@ -79,15 +84,16 @@ def plan_model(
     `beside` is bytes that lie on the model's device, and `host` bytes that lie in main memory.
     """
 
-    def needs(device: str, automatic: int) -> tuple[float, float, float]:
-        size = {"auto": automatic, "32-true": 4, "bf16-mixed": 2}[trainer.precision]
+    size = value_bytes(trainer)
+
+    def needs(device: str) -> tuple[float, float, float]:
         batch = max(context, BATCH_TOKENS[device])
         passing = batch * (24 * size * sizes.width + 12 * sizes.heads * context)
         logits = 12 * LOGIT_ROWS * sizes.vocabulary
         return size * sizes.parameters, size * sizes.cached * cached, max(passing, logits) + beside
 
-    weights, cache, working = needs("cuda", 2)
-    on_cpu = plan_work(trainer, sum(needs("cpu", 4)), host)
+    weights, cache, working = needs("cuda")
+    on_cpu = plan_work(trainer, sum(needs("cpu")), host)
     # Unless the model is spread, its weights pass through main memory on their way to the GPU.
     on_gpu = plan_work(trainer, (weights + cache) / gpus + working, host + weights * (gpus == 1))
     return Plan([], on_cpu.memory, 0, on_gpu.gpu_memory, on_gpu.host_memory)

@@ -115,3 +115,15 @@ def test_results_that_cannot_be_read_say_why(tmp_path, text, message):
         (tmp_path / "results.json").write_text(text)
     with pytest.raises(UserError, match=message):
         read_results(tmp_path)
+
+
+def test_results_name_the_libraries_and_device_that_made_each_stage(tmp_path, monkeypatch):
+    before = run_in(tmp_path)
+    monkeypatch.setattr("belief_lab.runs.code.installed_version", lambda name: "99")
+    after = run_in(tmp_path)
+    assert not after["stages"]["count"]["cached"]
+    for results, numpy in ((before, np.__version__), (after, "99")):
+        stage = results["stages"]["count"]
+        manifest = read_json(tmp_path / "stages" / stage["path"] / "stage.json")
+        assert manifest["versions"]["numpy"] == results["versions"]["numpy"] == numpy
+        assert manifest["device"] == stage["device"] == "cpu"

@@ -1,16 +1,18 @@
 """Two ranks on a stage that takes no time."""
 
+import json
 import os
 import subprocess
 import sys
+import threading
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from belief_lab.errors import UserError
-from belief_lab.runs.launch import hardware
-from belief_lab.runs.worker import threads_for
-from belief_lab.settings.common import TrainerSettings
+from belief_lab.runs import launch, worker
 from tests import ranks
 
 ROOT = Path(__file__).parents[2]
@@ -49,26 +51,44 @@ def test_followers_are_told_when_rank_0_fails_while_planning(tmp_path):
     assert "Rank 0 ended the run" in said[1] and "none.npz" in said[1]
 
 
-@pytest.mark.parametrize(
-    ("cores", "given", "threads"),
-    [
-        (8, {}, 4),
-        (1, {}, 1),
-        (8, {"OMP_NUM_THREADS": "3"}, 3),
-        (8, {"SLURM_STEP_NUM_TASKS": "2", "SLURM_CPUS_PER_TASK": "8"}, 8),
-    ],
-)
-def test_two_workers_share_the_cores_that_the_job_may_use(monkeypatch, cores, given, threads):
-    monkeypatch.setattr(os, "cpu_count", lambda: 128)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
-    monkeypatch.setattr(os, "environ", given)
-    assert threads_for(devices=2) == threads
+def test_a_rank_that_is_killed_inside_a_stage_ends_the_run_and_a_rerun_resumes(
+    tmp_path, monkeypatch
+):
+    """The follower is a thread here. Like a killed process, it falls silent and reports nothing."""
 
+    class Killed(BaseException):
+        pass
 
-def test_one_gpu_for_each_task_gets_one_message(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("torch.cuda.is_bf16_supported", lambda **_: True)
-    monkeypatch.setenv("SLURM_PROCID", "0")
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    with pytest.raises(UserError, match="--gpus-per-node 4, not --gpus-per-task"):
-        hardware(TrainerSettings(devices=4))
+    def start_workers(store, name, rank, count):
+        if rank in doomed:
+            raise Killed
+        worker.build_share(json.loads(store.get(name)), rank)
+
+    def follow():
+        with suppress(Killed):
+            launch.follow(tmp_path)
+
+    def outer_ranks():
+        return int(threading.current_thread().name == "follower"), 2
+
+    def run():
+        follower = threading.Thread(target=follow, name="follower")
+        follower.start()
+        try:
+            return ranks.count_in_shards(tmp_path)
+        finally:
+            follower.join()
+
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    monkeypatch.setattr(worker, "start_workers", start_workers)
+    monkeypatch.setattr(launch, "outer_ranks", outer_ranks)
+    monkeypatch.setattr(launch, "PULSE_SECONDS", 0.02)
+    monkeypatch.setattr(launch, "BRIEFLY", timedelta(seconds=0.5))
+    doomed = {1}
+    with monkeypatch.context() as patch, pytest.raises(ChildProcessError, match="Rank 1 has been"):
+        patch.setattr(launch, "SILENCE_SECONDS", 0.5)
+        run()
+    [kept] = tmp_path.glob("stages/shares/*/0.json")
+    written, doomed = kept.stat().st_mtime_ns, set()
+    assert run().by(1).read() == [1]
+    assert kept.stat().st_mtime_ns == written

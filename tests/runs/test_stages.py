@@ -10,6 +10,7 @@ from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Source, Stage
 from belief_lab.settings.steering import JudgeSettings
 from belief_lab.steps.activations import encode_rows, extract
+from belief_lab.steps.dictionary import download_sae
 from belief_lab.studies.geometry.assessment import assess
 
 GIVEN = {
@@ -20,8 +21,8 @@ GIVEN = {
 }
 
 
-def key(recipe=extract, seed=0, precision="32-true", **changes):
-    return recipe.key(Job(seed, precision=precision), GIVEN | changes)
+def key(recipe=extract, seed=0, precision="32-true", accelerator="cpu", **changes):
+    return recipe.key(Job(seed, accelerator=accelerator, precision=precision), GIVEN | changes)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,7 @@ def key(recipe=extract, seed=0, precision="32-true", **changes):
     [
         {"seed": 1},
         {"precision": "bf16-mixed"},
+        {"accelerator": "cuda"},
         {"recipe": replace(extract, build=encode_rows.build)},
         {"settings": JudgeSettings(examples=3)},
         {"file": Source("here", "edited")},
@@ -37,6 +39,18 @@ def key(recipe=extract, seed=0, precision="32-true", **changes):
 )
 def test_a_key_covers_what_changes_a_result(change):
     assert key(**change) != key()
+
+
+def test_a_stage_that_uses_no_gpu_is_the_same_where_it_was_prepared_and_where_it_runs():
+    on_gpu = Job(accelerator="cuda", precision="bf16-mixed")
+    assert download_sae.job_for(on_gpu, {}) == Job()
+    assert encode_rows.job_for(on_gpu, {}) == Job(accelerator="cuda")
+    assert extract.job_for(on_gpu, {}) == on_gpu
+
+
+def test_a_process_with_a_spread_model_works_on_cards_of_its_own():
+    job = extract.job_for(Job(accelerator="cuda"), {"source": ModelSource("", "", gpus=2)})
+    assert [replace(job, local_rank=rank).device for rank in (0, 1)] == ["cuda:0", "cuda:2"]
 
 
 def test_a_key_ignores_what_cannot_change_a_result():

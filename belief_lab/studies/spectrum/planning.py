@@ -1,5 +1,7 @@
 """Read and check the data, and estimate a run's cost, before any model loads."""
 
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 from belief_lab.errors import UserError, require
@@ -12,11 +14,11 @@ from belief_lab.probing.holdouts import check_holdouts
 from belief_lab.probing.lexical import choose_terms, fit_lexicon
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.store import read_json
+from belief_lab.steps.costs import plan_model, plan_work
 from belief_lab.studies.spectrum.files import read_files
 from belief_lab.studies.spectrum.settings import Representation, SpectrumConfig
 from belief_lab.studies.spectrum.vectors import draw_splits
 
-LIBRARIES = 1.5 * GB
 WRITERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
 SMALL_FILE = 2000
 """Rows. Only in a smaller file can one split have TF-IDF terms and another none."""
@@ -58,7 +60,7 @@ def plan(config: SpectrumConfig) -> Plan:
     )
     lines += [f"Steering {name}, with {judge} as judge." for name, judge in config.judges.items()]
     widths = [0 if rated.vectors is None else rated.vectors.shape[1]]
-    stored, parameters = widths[0], 0
+    stored, readings = widths[0], []
     for name, representation in config.models.items():
         try:
             shape = read_sizes(representation.model)
@@ -71,7 +73,8 @@ def plan(config: SpectrumConfig) -> Plan:
         _check_reading(name, representation, config)
         widths.append(shape.width)
         stored += shape.width * max(1, len(sites_of(name, representation)))
-        parameters = max(parameters, shape.parameters)
+        context = min(config.embedding.max_tokens, shape.context or config.embedding.max_tokens)
+        readings.append(plan_model(shape, config.trainer, context, representation.gpus))
     rows, width = len(rated.rows), max(widths)
     probing = (
         64 * rows * width + 64 * min(rows, width) ** 2 + 80 * rows * config.probes.permutations
@@ -79,14 +82,10 @@ def plan(config: SpectrumConfig) -> Plan:
     swept = any(model.layer_sweep for model in config.models.values())
     probing += swept * 40 * min(rows, config.layers.max_rows) ** 2
     probing += config.mlp.enabled * 24 * width * config.mlp.hidden[0]
-    weights = (4 if config.trainer.accelerator in ("auto", "cpu") else 2) * parameters
-    return Plan(
-        lines,
-        memory=config.trainer.devices * (LIBRARIES + max(weights, probing)),
-        disk=4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
-        + len(names) * (0.05 * GB + 200 * rows * config.splits.count),
-        gpu_memory=2 * parameters + GB if parameters else None,
-    )
+    disk = 4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
+    disk += len(names) * (0.05 * GB + 200 * rows * config.splits.count)
+    plan = replace(plan_work(config.trainer, device=0, host=probing), lines=lines, disk=disk)
+    return reduce(Plan.then, readings, plan)
 
 
 def _check_reading(name: str, model: Representation, config: SpectrumConfig) -> None:
