@@ -47,7 +47,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Documents:
-    """Arrays are (documents, positions, ...), padded on the right."""
+    """Arrays are (documents, positions, ...), padded on the right.
+
+    A label holds for a whole text, so its `beliefs` and `states` have one position.
+    """
 
     tokens: np.ndarray
     """What the model reads, without BOS."""
@@ -76,9 +79,17 @@ class Documents:
 
     def rows(self, document: np.ndarray, position: np.ndarray) -> Rows:
         at = document, position
-        state, exact = (None if a is None else a[at] for a in (self.states, self.exact))
-        whole = self.split[document], self.group[document]
-        return Rows(*at, *whole, self.symbols[at], self.beliefs[at].astype(float), state, exact)
+        held = document, position.clip(max=self.beliefs.shape[1] - 1)
+        return Rows(
+            document=document,
+            position=position,
+            split=self.split[document],
+            group=self.group[document],
+            symbol=self.symbols[at],
+            belief=self.beliefs[held].astype(float),
+            state=None if self.states is None else self.states[held],
+            exact=None if self.exact is None else self.exact[at],
+        )
 
 
 def deal(numbers: np.ndarray) -> np.ndarray:

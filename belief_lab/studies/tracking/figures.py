@@ -15,6 +15,7 @@ from belief_lab.studies.tracking.findings import status
 from belief_lab.studies.tracking.tables import RIVALS, Results, guessers
 
 POINTS, COMPONENTS, STATES, SPELT = 6000, 4, 6, 40
+NAMED_CORNERS = 20
 DASHES = [":", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3))]
 LEAST_EFFECT = -0.3
 """The claims' axis ends here, and an arrowhead marks what goes on beyond it."""
@@ -219,6 +220,8 @@ def _frame(axis: Any, states: list[str]) -> None:
     axis.set_axis_off()
     corners = polygon(len(states))
     axis.fill(*corners.T, fill=False, edgecolor=GREY, linewidth=0.6)
+    if len(states) > NAMED_CORNERS:
+        return
     for (x, y), name in zip(corners, states, strict=True):
         box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
         axis.text(

@@ -45,7 +45,7 @@ class TextSettings:
     """How many texts. If set, it takes the place of `tokens`."""
     context: int = Field(default=320, ge=2)
     """Tokens in a text, BOS included. A table's longer texts are cut here."""
-    words: list[str] = field(default_factory=LETTERS.copy)
+    words: list[str | bool | int | float | None] = field(default_factory=lambda: [*LETTERS])
     """The words that spell a process's tokens, in order. Each is read after a space."""
     path: str | None = None
     """A table of labelled texts: CSV, TSV, JSONL, JSON, Parquet or xlsx."""
@@ -54,13 +54,23 @@ class TextSettings:
     label_column: str | int | None = None
     """Their labels, which need no order."""
     group_column: str | int | None = None
-    """Texts that belong together, such as one chapter's; a group is never split."""
+    """Texts that belong together, such as one chapter's; inferred if unset, or `none`."""
+    missing_labels: list[str] | None = None
+    """Cells that mean "no label", whose rows are skipped; NA, N/A, #N/A and NaN if unset."""
     sheet: str | int | None = None
     """The name of the sheet to read, in a workbook that has several."""
     quoted: bool | None = None
     """Whether quotation marks enclose cells (true) or are part of the text (false)."""
     encoding: str | None = None
     """Of a text table, such as cp1251 or gbk; detected if unset."""
+
+    def __post_init__(self) -> None:
+        for word in self.words:
+            require(
+                isinstance(word, str),
+                f"YAML read an entry of data.words as {word!r}, which is not text. Quote each"
+                """ word, like --data.words '["yes", "no"]'.""",
+            )
 
     @property
     def count(self) -> int:

@@ -119,7 +119,7 @@ class ProcessSource(Source):
         self.lines.append(f"Process: {', '.join(parts)}, with {size} tokens.")
         self.lines += [f"{name}: {why}." for name, why in self.process.unscored.items()]
         if self.tokenizer is not None:
-            self.alphabet = _spell(self.tokenizer, config.data.words, size)
+            self.alphabet = _spell(self.tokenizer, list(map(str, config.data.words)), size)
             self.lines.append(f"Spelt as {', '.join(map(repr, config.data.words[:size]))}.")
         elif self.model:
             known = read_json(Path(self.model.location, models.NATIVE_CONFIG))["d_vocab"]

@@ -43,6 +43,16 @@ class Writer:
         return np.where(np.eye(k, dtype=bool), self.stay, (1 - self.stay) / (k - 1))
 
 
+@dataclass(frozen=True)
+class LabelledTexts:
+    """The user's texts, unpadded. Each list has an entry for each text."""
+
+    tokens: list[list[int]]
+    labels: list[int]
+    split: list[int]
+    group: list[int]
+
+
 @stage("process_texts")
 def sample_texts(
     job: Job, out: Texts, *, process: Process, spelling: list[int], count: int, length: int
@@ -76,8 +86,13 @@ def write_texts(job: Job, out: Texts, *, writer: Writer, count: int, length: int
 
 
 @stage("labelled_texts", seeded=False)
-def keep_texts(job: Job, out: Texts, *, documents: Documents) -> None:
-    out.shard(0).write(documents)
+def keep_texts(job: Job, out: Texts, *, texts: LabelledTexts) -> None:
+    lengths, states = np.array(list(map(len, texts.tokens))), np.array(texts.labels)[:, None]
+    tokens = np.zeros((len(lengths), lengths.max()), np.int64)
+    tokens[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(texts.tokens)
+    one_hot = np.eye(states.max() + 1, dtype=np.uint8)[states]
+    split, group = np.array(texts.split, np.int8), np.array(texts.group)
+    out.shard(0).write(Documents(tokens, tokens, lengths, split, group, one_hot, states))
 
 
 def write(

@@ -1,5 +1,6 @@
 """The four tracking configs through the real command."""
 
+import copy
 import csv
 import json
 import shutil
@@ -13,11 +14,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from belief_lab import execution
+from belief_lab.errors import UserError
 from belief_lab.fit import main
 from belief_lab.runs.store import read_arrays
 from belief_lab.studies import load_config
+from belief_lab.studies.tracking import figures
+from belief_lab.studies.tracking.findings import summary
 from belief_lab.studies.tracking.patching import Patched, Planned
 from belief_lab.studies.tracking.planning import open_source
+from belief_lab.studies.tracking.tables import tables
 from belief_lab.studies.tracking.texts import Texts
 from tests import shrunk, tiny_models
 from tests.browser import check_report
@@ -40,6 +45,7 @@ TOY = {
     "patching.windows": [1, 3],
 }
 IN_CONTEXT = {"data.context": 30, "patching.site": "blocks.0.hook_resid_post"}
+VOCABULARY = sorted(set(" ".join(tiny_models.tiny_documents(50)).lower().replace(".", "").split()))
 HOSTILE = "=<script>alert(1)</script> $x^$ 猫"
 
 
@@ -266,10 +272,103 @@ def test_groups_and_repeated_texts_stay_in_one_split(model, tmp_path):
     source = open_source(
         load_config("labelled", arguments({"model.name": model, "data.path": path}, columns))
     )
-    found = source.documents
+    found = source.texts
     assert len(source.states) == 2 and "Skipped 1 " in " ".join(source.lines)
     assert (len(found.group), len(set(found.group))) == (120, 55)
     assert len(set(zip(found.group, found.split, strict=True))) == 55
+
+
+def labelled_source(model, path, rows, **data):
+    settings = {"model.name": model, "data.path": write_table(path / "t.csv", rows)}
+    settings |= {f"data.{name}": value for name, value in data.items()}
+    return open_source(load_config("labelled", arguments(settings)))
+
+
+def random_texts(count, rng, length=10):
+    return [" ".join(rng.choice(VOCABULARY, length)) for _ in range(count)]
+
+
+def is_kept_together(source, rows, keys):
+    """Whether rows with one key share a split. A row is recognised by its tokens."""
+    split_of = dict(zip(map(tuple, source.texts.tokens), source.texts.split, strict=True))
+    tokens = source.tokenizer([row[0] for row in rows], add_special_tokens=False)["input_ids"]
+    splits = [split_of[tuple(ids[: source.length])] for ids in tokens]
+    return len(set(zip(keys, splits, strict=True))) == len(set(keys))
+
+
+@pytest.mark.parametrize("leak", ["author", "copies", "time", "cut", "clean"])
+def test_related_texts_share_a_split_unasked_and_the_run_says_so(model, tmp_path, leak):
+    rng = np.random.default_rng(0)
+    keys = np.arange(600) // 10 if leak == "time" else rng.permutation(600) // 10
+    labels, texts = rng.integers(2, size=60)[keys], random_texts(600, rng)
+    originals = random_texts(60, rng, length=40)
+    if leak == "copies":
+        texts = [f"{originals[key]} {rng.choice(VOCABULARY)}." for key in keys]
+    if leak == "cut":
+        tails = random_texts(600, rng, length=100)
+        texts = [f"{originals[key]} {tail}" for key, tail in zip(keys, tails, strict=True)]
+    if leak == "time":
+        texts = [f"{originals[key][:30]} {text}" for key, text in zip(keys, texts, strict=True)]
+    authors = keys if leak == "author" else rng.integers(60, size=600)
+    rows = list(zip(texts, labels, (f"writer {n}" for n in authors), strict=True))
+    header = ("text", "label", "author")
+    source = labelled_source(model, tmp_path, [header, *rows], documents=600, context=32)
+    said = " ".join(source.groups)
+    if leak == "clean":
+        assert said == "Each of the 600 texts is its own group."
+    elif leak == "time":
+        assert "stretches" in said and len(set(source.texts.group)) <= 60
+    else:
+        assert is_kept_together(source, rows, keys) and "60 independent groups" in said
+        assert ("'author'" in said) == (leak == "author")
+
+
+@pytest.mark.parametrize(
+    ("cells", "missing", "names"),
+    [
+        (["0", "1", "0.0", "1.0"], None, ["0", "1"]),
+        (["1.1", "1.10"], None, ["1.1", "1.10"]),
+        (["['joy']", '["joy", "fear"]', "['fear', 'joy']", "[]"], None, ["fear + joy", "joy"]),
+        (["NA", "EU", "AS"], [], ["AS", "EU", "NA"]),
+        (["NA", "EU", "AS"], ["NA"], ["AS", "EU"]),
+        (["NA", "cat", "dog"], None, ["cat", "dog"]),
+        (["NA", "EU", "AS"], None, None),
+    ],
+)
+def test_labels_are_read_as_they_were_meant(model, tmp_path, cells, missing, names):
+    rng = np.random.default_rng(0)
+    rows = [("text", "label"), *zip(random_texts(120, rng), rng.choice(cells, 120), strict=True)]
+    if names is None:
+        with pytest.raises(UserError, match=r"label NA.*data\.missing_labels"):
+            labelled_source(model, tmp_path, rows)
+    else:
+        assert labelled_source(model, tmp_path, rows, missing_labels=missing).states == names
+
+
+@pytest.mark.parametrize(
+    ("data", "advice"),
+    [
+        ({}, "add independent texts"),
+        ({"documents": 60}, "raise --data.documents"),
+        ({"tokens": 800}, "raise --data.tokens"),
+    ],
+)
+def test_more_texts_are_asked_for_by_what_limits_them(trained, model, tmp_path, data, advice):
+    rng = np.random.default_rng(0)
+    rows = [("text", "label"), *zip(random_texts(120, rng), rng.integers(2, size=120), strict=True)]
+    results = copy.deepcopy(trained[1])
+    results["data"]["limited_by"] = labelled_source(model, tmp_path, rows, **data).limited_by
+    results["claims"]["decodable"] |= {"passed": False, "interval": [0, 0.5]}
+    assert f"Next, {advice}" in summary(results)[-1]
+
+
+def test_results_that_a_release_stored_are_summarised_and_drawn(trained):
+    results = copy.deepcopy(trained[1])
+    del results["claims"]["specific"], results["specificity"]
+    del results["rivals"]["position"], results["rivals"]["position_and_tokens"]
+    del results["data"]["groups"], results["data"]["limited_by"]
+    assert "or a related one" in summary(results)[0] and "alternatives" not in tables(results)
+    assert len(figures.claims(results).axes[0].get_yticks()) == 4 and figures.layers(results)
 
 
 @pytest.mark.parametrize(
@@ -278,6 +377,10 @@ def test_groups_and_repeated_texts_stay_in_one_split(model, tmp_path):
         ("in_context", {"data.words": ["the", "xylophone"]}, "' xylophone' is not one token"),
         ("in_context", {"data.words": ["the", " the"]}, "twice"),
         ("in_context", {"data.words": ["the"]}, "list as many data.words"),
+        ("in_context", {"data.words": "[yes, no]"}, "as True, which is not text. Quote each"),
+        ("in_context", {"data.words": "[0, 1]"}, "as 0, which is not text. Quote each"),
+        ("in_context", {"patching.trials": 10**9}, "the limit is 10,000"),
+        ("rrxor", {"transformer.layers": 10**6}, "the limit is 128"),
         ("in_context", {"data.context": 500}, "reads 128 at most"),
         ("in_context", {"data.documents": 9}, "to give 10 or more"),
         ("in_context", {"patching.site": "blocks.9.hook_resid_post"}, "name a site that is probed"),
