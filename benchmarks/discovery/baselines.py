@@ -95,7 +95,10 @@ def slow_subspaces(stream: Stream) -> Found:
 
 
 def sae_latents(stream: Stream) -> Found:
-    """The common latents that most agree with themselves a few tokens later."""
+    """The common latents that covary most with themselves a few tokens later.
+
+    On the design half this ranks better than autocorrelation, variance or rate of firing.
+    """
     common, train = stream.latents_firing(SINGLE_FIRING), stream.timeline.train
     latents = stream.dictionary[0][:, common].toarray()
     centred, given = latents[train] - latents[train].mean(0), stream.timeline[train]
@@ -103,7 +106,7 @@ def sae_latents(stream: Stream) -> Found:
     for lag in LATENT_LAGS:
         rows = given.ahead(lag)
         lagged += np.einsum("rl,rl->l", centred[rows], centred[rows + lag]) / len(rows)
-    order = np.argsort(-lagged / centred.var(0))[:MOST_STATES]
+    order = np.argsort(-lagged)[:MOST_STATES]
     return {f"latent_{common[n]}": latents[:, [n]] for n in order}
 
 
