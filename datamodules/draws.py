@@ -6,44 +6,79 @@ on disk, in rounds, and a later round is read only if the earlier ones were too 
 """
 
 import hashlib
+import pickle
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from belief_lab.datamodules.corpus import Reader
+from belief_lab.datamodules.corpus import Document, Reader
+from belief_lab.errors import UserError, require
+from belief_lab.language.hub import hub_errors
 
 FILES_AT_ONCE = 64
 _PLACES = 2**63
 
-Round = Iterable[tuple[str, int | None]]
-"""Documents, each with the number of its file, where the files have names."""
+Round = Iterable[Document]
 
 
-def _place(text: str, seed: int) -> int:
-    digest = hashlib.blake2b(text.encode(), digest_size=8, key=str(seed).encode()).digest()
-    return int.from_bytes(digest) >> 1
+def _place(document: Document, seed: int) -> int:
+    content, key = document.text.encode(), str(seed).encode()
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8, key=key).digest()) >> 1
+
+
+def file_documents(reader: Reader, files: list[Path]) -> Round:
+    for number, file in enumerate(files):
+        yield from reader.documents(file, number)
 
 
 def file_rounds(reader: Reader, files: list[Path], characters: int, seed: int) -> Iterator[Round]:
     """Passes over all files, each keeping the next band of places: about `characters` at first."""
 
     def band(reader: Reader, low: float, high: float) -> Round:
-        for number, file in enumerate(files):
-            yield from (
-                (t, number) for t in reader.documents(file) if low <= _place(t, seed) < high
-            )
+        return (each for each in file_documents(reader, files) if low <= _place(each, seed) < high)
 
     size = sum(file.stat().st_size for file in files)
     low, high = 0.0, _PLACES * characters / max(1, size)
     while low < _PLACES:
         yield band(replace(reader, skipped=Counter()) if low else reader, low, high)
         low, high = high, 4 * high
+
+
+@contextmanager
+def dataset_errors(name: str) -> Iterator[None]:
+    """Explain why a Hugging Face data set cannot be opened."""
+    try:
+        with hub_errors(name, "datasets/"):
+            yield
+    except UserError:
+        raise
+    except (ValueError, FileNotFoundError, RuntimeError) as error:
+        require(
+            "scripts are no longer supported" not in str(error),
+            f"The data set {name} is loaded by a script, which is not run. Set data.revision to"
+            " refs/convert/parquet if the hub has converted it, or download it and set data.path.",
+        )
+        raise UserError(
+            f"The data set {name} could not be read; check data.dataset, data.subset and"
+            f" data.split. {' '.join(str(error).split())[:300]}"
+        ) from None
+
+
+@contextmanager
+def streaming(name: str, subset: str | None, split: str, revision: str | None) -> Iterator[Any]:
+    """A streamed data set. Its connection may fail on the way, so read it inside the block."""
+    from datasets import load_dataset
+
+    with dataset_errors(name):
+        stream = load_dataset(name, subset, split=split, revision=revision, streaming=True)
+    with hub_errors(name, "datasets/"):
+        yield stream
 
 
 def stream_rounds(reader: Reader, dataset: Any, characters: int, seed: int) -> Iterator[Round]:
@@ -57,9 +92,9 @@ def stream_rounds(reader: Reader, dataset: Any, characters: int, seed: int) -> I
             left = share
             for record in dataset.shard(len(order), file).skip(taken[file]):
                 taken[file] += 1
-                for text in reader.record(record, f"Record {taken[file]} of file {file}"):
-                    left -= len(text)
-                    yield text, None
+                for document in reader.record(record, f"Record {taken[file]} of file {file}"):
+                    left -= len(document.text)
+                    yield document
                 if left <= 0:
                     break
             else:
@@ -72,28 +107,32 @@ def stream_rounds(reader: Reader, dataset: Any, characters: int, seed: int) -> I
 
 
 def shuffled(
-    rounds: Iterable[Round], seed: int, scratch: Path
-) -> Iterator[tuple[str, int, int | None]]:
-    """Each distinct document once, with how many more copies its round has, and its first file."""
-    scratch.parent.mkdir(parents=True, exist_ok=True)
-    scratch.unlink(missing_ok=True)
+    rounds: Iterable[Round], seed: int, scratch: Path | None = None
+) -> Iterator[tuple[Document, int]]:
+    """Each distinct document once, with how many more copies its round has.
+
+    Without `scratch`, SQLite keeps them in a temporary file of its own.
+    """
+    if scratch:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        scratch.unlink(missing_ok=True)
     try:
-        with closing(sqlite3.connect(scratch)) as spool:
+        with closing(sqlite3.connect(scratch or "")) as spool:
             spool.executescript(
                 "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-                "CREATE TABLE documents (place INTEGER PRIMARY KEY, round, copies, text, file)"
+                "CREATE TABLE documents (place INTEGER PRIMARY KEY, round, copies, document)"
             )
-            for number, texts in enumerate(rounds):
+            for number, documents in enumerate(rounds):
                 spool.executemany(
-                    "INSERT INTO documents VALUES (?, ?, 0, ?, ?)"
+                    "INSERT INTO documents VALUES (?, ?, 0, ?)"
                     " ON CONFLICT DO UPDATE SET copies = copies + 1",
-                    ((_place(text, seed), number, text, file) for text, file in texts),
+                    ((_place(each, seed), number, pickle.dumps(each)) for each in documents),
                 )
-                yield from spool.execute(
-                    "SELECT text, copies, file FROM documents WHERE round = ? ORDER BY place",
-                    [number],
-                )
+                query = "SELECT document, copies FROM documents WHERE round = ? ORDER BY place"
+                for stored, copies in spool.execute(query, [number]):
+                    yield pickle.loads(stored), copies
     except sqlite3.OperationalError as error:  # a full disk
-        raise OSError(f"{scratch}: {error}") from None
+        raise OSError(f"{scratch or 'The temporary folder'}: {error}") from None
     finally:
-        scratch.unlink(missing_ok=True)
+        if scratch:
+            scratch.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from pyarrow import parquet
 from belief_lab.datamodules.text_files import blocks
 from belief_lab.errors import require
 
-MAX_ROWS, MAX_COLUMNS, MAX_LINE, MAX_BYTES = 100_000, 1000, 100_000, 200_000_000
+MAX_ROWS, MAX_COLUMNS, MAX_LINE, MAX_BYTES = 1_000_000, 1000, 100_000, 200_000_000
 TOP_ROWS = 30
 """Rows in which a header is looked for."""
 _FIRST_RECORD = re.compile(rb'\W*?(?:\{\s*"\w+"\s*:\s*)?\[\s*\{([^{}]*)')
@@ -19,7 +19,7 @@ _FAR_CELL = re.compile(rb'<c r="[B-X][A-Z]{2}[0-9]+"[^>/]*>')
 
 
 def check_rows(count: int) -> None:
-    require(count <= MAX_ROWS, "It has over 100,000 rows, the limit; use a sample.")
+    require(count <= MAX_ROWS, f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
 
 
 def _check_size(parts: Iterable[int]) -> None:

@@ -3,8 +3,9 @@
 Shard `i` of each stage covers the same chunks of text.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -23,11 +24,14 @@ class Chunks:
     """(chunks, context), padded on the right."""
     length: np.ndarray
     document: np.ndarray
+    """Its group: related text, which lies in one split and is resampled as one."""
     split: np.ndarray
     file: np.ndarray | None = None
     """Its number among the corpus's files, where there are files."""
     skipped: np.ndarray | None = None
     """(chunks, context): marks the tokens that the model reads, but that get no row."""
+    opens: np.ndarray | None = None
+    """Marks the first chunk of each document of a corpus. A group may hold several."""
 
     @property
     def real(self) -> np.ndarray:
@@ -39,10 +43,13 @@ class Chunks:
 class TokenCounts:
     tokens: int
     documents: int
+    """The number of groups."""
     repeats: Absent[int] = None
     empty: Absent[int] = None
     bos: Absent[bool] = None
     sampled: Absent[bool] = None
+    grouping: Absent[list[str]] = None
+    """Sentences that say what the groups are, and what an interval covers."""
 
 
 class Tokens(Stage):
@@ -52,6 +59,18 @@ class Tokens(Stage):
     @property
     def shards(self) -> range:
         return self.count("chunks")
+
+    def openings(self, size: int) -> Iterator[tuple[int, bytes]]:
+        """Each document's group, and a hash of its first `size` tokens."""
+        last = -1
+        for chunks in (self.chunks(shard).read() for shard in self.shards):
+            opens = chunks.opens
+            if opens is None:  # each group is one document
+                opens = np.diff(chunks.document, prepend=last) != 0
+            for row in np.flatnonzero(opens):
+                ids = chunks.tokens[row, : min(chunks.length[row], size)]
+                yield int(chunks.document[row]), sha256(ids.tobytes()).digest()
+            last = chunks.document[-1]
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,7 @@ class RowIndex:
     previous: np.ndarray
     """The token before, or -1."""
     document: np.ndarray
+    """Its chunk's group."""
     split: np.ndarray
 
     def __len__(self) -> int:

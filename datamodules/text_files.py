@@ -1,12 +1,12 @@
 """A corpus's or a table's text file, compressed or not: its lines, JSON values or CSV records."""
 
-import codecs
 import csv
 import io
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -19,11 +19,14 @@ from belief_lab.datamodules.numbers import is_number
 from belief_lab.errors import UserError, require
 
 COMPRESSED = (".gz", ".bz2", ".zst")
+MAX_JSON = 500_000_000
+"""Characters in one JSON value, which is held whole."""
 Records = Iterator[tuple[int, list[str]]]
 _BLOCK, _TRIED = 1_000_000, 200_000
 _QUOTED_NAMES = re.compile(r'"[^"]*"(?:([ \t;,])"[^"]*")+')
 """A header as R's write.table makes it. R puts a backslash before a quotation mark in a cell."""
-codecs.register_error("as_nul", lambda error: ("\0", error.end))
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+"""A NUL, or a byte that could not be decoded."""
 
 
 def suffix(file: Path) -> str:
@@ -47,13 +50,6 @@ def encoding_of(file: Path, given: str | None = None) -> str:
         prefer_superset=True,
         compat_names=False,
     )
-    text = sample.decode(errors="replace")
-    require(
-        not 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
-        or found["encoding"] in ("utf-8", "utf-8-sig"),
-        f"It is UTF-8 but for a stray byte after {text.partition(chr(0xFFFD))[0][-40:]!r}. Mend"
-        " that, or name its encoding with --data.encoding.",
-    )
     return found["encoding"] or "utf-8"
 
 
@@ -64,16 +60,35 @@ class Lines:
     longest: int
 
     def __iter__(self) -> Iterator[str]:
-        with io.TextIOWrapper(pyarrow.input_stream(self.file), self.encoding, "as_nul") as stream:
+        with self._open() as stream:
             for number, line in enumerate(iter(lambda: stream.readline(self.longest + 1), ""), 1):
                 if len(line) > self.longest:
                     raise UserError(f"Row {number} has over {self.longest:,} characters; split it.")
-                if "\0" in line:
-                    raise UserError(
-                        f"Row {number} is not text in {self.encoding}. Mend it, save the file as"
-                        " UTF-8, or name its encoding with --data.encoding."
-                    )
+                if _NOT_TEXT.search(line):
+                    raise self._not_text(f"Row {number}")
                 yield line.lstrip("\ufeff") or "\n"  # files that were joined keep their marks
+
+    def in_blocks(self) -> Iterator[str]:
+        """The same text in large parts, which is quicker where lines do not matter."""
+        with self._open() as stream:
+            for block in iter(lambda: stream.read(_BLOCK), ""):
+                if _NOT_TEXT.search(block):
+                    raise self._not_text("It")
+                yield block.removeprefix("\ufeff")
+
+    @contextmanager
+    def _open(self) -> Iterator[io.TextIOWrapper]:
+        with pyarrow.input_stream(self.file) as stream:
+            try:
+                yield io.TextIOWrapper(stream, self.encoding, "surrogateescape")
+            except UnicodeError:
+                raise self._not_text("It") from None
+
+    def _not_text(self, place: str) -> UserError:
+        return UserError(
+            f"{place} is not text in {self.encoding}. Mend it, save the file as UTF-8, or name its"
+            " encoding with --data.encoding."
+        )
 
 
 def json_values(lines: Iterable[str], or_whole: bool = False) -> Iterator[tuple[int, Any]]:
@@ -86,8 +101,19 @@ def json_values(lines: Iterable[str], or_whole: bool = False) -> Iterator[tuple[
         except (ValueError, RecursionError) as error:
             cause = str(error).replace("line 1 ", "")
             require(or_whole, f"Row {number} is not valid JSON: {cause}.")
-            yield from json_values([line + "".join(rest)])
+            yield from json_values([line + _joined(rest)])
         or_whole = False
+
+
+def _joined(lines: Iterable[str]) -> str:
+    whole = io.StringIO()
+    for line in lines:
+        whole.write(line)
+        if whole.tell() > MAX_JSON:
+            raise UserError(
+                f"It is one JSON value of over {MAX_JSON:,} characters; save it as JSONL."
+            )
+    return whole.getvalue()
 
 
 def csv_records(lines: Lines, quoted: bool | None, separators: str = "\t;|,") -> Records:

@@ -8,7 +8,7 @@ from belief_lab.errors import require
 from belief_lab.language.sites import Site
 from belief_lab.modules.sae_kinds import SAE_KINDS
 from belief_lab.settings.common import section
-from belief_lab.settings.corpus import DataSettings
+from belief_lab.settings.corpus import DataSettings, check_name
 
 
 @section
@@ -29,6 +29,7 @@ class ModelSettings:
     """The number of weights, for the same estimates."""
 
     def __post_init__(self) -> None:
+        check_name("model.name", self.name, "a hub model or a folder")
         Site.parse(self.site, "model.site")
 
     @property
@@ -80,6 +81,7 @@ class SaeSettings(SaeTraining):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_name("sae.path", self.path, "a folder or a params.npz")
         require(self.path != "", "sae.path is empty; name a sae-lens folder or a params.npz.")
         require(
             self.path or bool(self.release) == bool(self.id),

@@ -1,23 +1,34 @@
 """From a corpus to shards of token chunks."""
 
+import pickle
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import compress
 from pathlib import Path
-from typing import Self
+from tempfile import TemporaryFile
+from typing import IO, Self
 from urllib.parse import quote
 
 import numpy as np
 
-from belief_lab.datamodules.corpus import TOO_FEW, Reader, corpus_files, file_format
-from belief_lab.datamodules.draws import Round, file_rounds, shuffled, stream_rounds
+from belief_lab.datamodules import draws
+from belief_lab.datamodules.corpus import Reader, file_format
+from belief_lab.datamodules.document_groups import Grouping, group_documents
+from belief_lab.datamodules.folders import corpus_files
 from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
-from belief_lab.errors import UserError, require
-from belief_lab.language import hub, models
-from belief_lab.language.excerpts import spelling
+from belief_lab.datamodules.sequences import (
+    Chunk,
+    Tokenized,
+    chunks_of,
+    padded,
+    tokenize,
+    within_budget,
+)
+from belief_lab.errors import require
+from belief_lab.language import models
 from belief_lab.language.models import ModelSource
+from belief_lab.language.whole_texts import Framer
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.outputs import OWN
@@ -48,27 +59,39 @@ class Corpus:
 
     source: Source
     text_field: str
+    group_column: str | None
     encoding: str
     subset: str | None
     split: str
 
+    def reader(self, framer: Framer) -> Reader:
+        return Reader(self.text_field, self.encoding, self.group_column, markers=framer.markers)
+
 
 @dataclass(frozen=True)
-class _Chunk:
-    document: int
-    ids: list[int]
-    skipped: np.ndarray
-    """For the tokens after BOS."""
+class _Placed:
+    """A chunk, and where it belongs."""
+
+    chunk: Chunk
+    group: int
+    split: int
+    opens: bool = True
     file: int | None = None
 
 
 def corpus_tokens(run: Run, source: ModelSource, data: DataSettings) -> Tokens:
     """The chunks of the user's files, of a hub data set, or of the model's own text."""
-    chunking = Chunking.of(data)
-    if data.path or data.dataset:
-        text = _files(data.path, data.text_field) if data.path else _dataset(run, data)
-        corpus = Corpus(text, data.text_field, data.encoding, data.subset, data.split)
-        recipe = tokenize_files if data.path else tokenize_stream.named("tokens")
+    chunking, path = Chunking.of(data), data.folder_or_file
+    if path or data.dataset:
+        corpus = Corpus(
+            source=_files(path, data) if path else _dataset(run, data),
+            text_field=data.text_field,
+            group_column=data.group_column,
+            encoding=data.encoding,
+            subset=data.subset,
+            split=data.split,
+        )
+        recipe = tokenize_files if path else tokenize_stream.named("tokens")
         tokens = run.stage(recipe, source=source, corpus=corpus, chunking=chunking)
     else:
         tokens = run.stage(sample_text.named("tokens"), source=source, chunking=chunking)
@@ -77,18 +100,20 @@ def corpus_tokens(run: Run, source: ModelSource, data: DataSettings) -> Tokens:
 
 
 def _describe(summary: TokenCounts, wanted: int) -> str:
-    notes = {
-        " sampled from the model itself, since no corpus was given": summary.sampled,
-        f", all that the corpus has of the {wanted:,} asked for": summary.tokens < wanted,
-        f"; {summary.repeats:,} repeated documents left out": summary.repeats,
-        f"; {summary.empty:,} empty records": summary.empty,
-    }
-    said = "".join(note for note, holds in notes.items() if holds)
-    return f"{summary.tokens:,} tokens in {summary.documents:,} documents{said}."
+    said = f"{summary.tokens:,} tokens"
+    if summary.sampled:
+        said += " sampled from the model itself, since no corpus was given"
+    if summary.tokens < wanted:
+        said += f" of the {wanted:,} asked for"
+    if summary.repeats:
+        said += f"; {summary.repeats:,} repeated documents left out"
+    if summary.empty:
+        said += f"; {summary.empty:,} empty records"
+    return " ".join([f"{said}.", *(summary.grouping or [])])
 
 
-def _files(path: str, text_field: str) -> Source:
-    files, _ = corpus_files(path, text_field)
+def _files(path: str, data: DataSettings) -> Source:
+    files = corpus_files(path, data.text_field, data.split).files
     found = Source.of(path, files)
     return replace(found, fingerprint=f"{found.fingerprint} {','.join(map(file_format, files))}")
 
@@ -97,108 +122,125 @@ def _dataset(run: Run, data: DataSettings) -> Source:
     """The hub is asked once for each cache, so a run resumes offline and after a new commit."""
     name, revision = str(data.dataset), data.revision
     if Path(name).is_dir():
-        return _files(name, data.text_field)
+        return _files(name, data)
     pin = run.cache / OWN / quote(f"{name}@{revision or 'main'}", safe="@")
     if not (pin.is_file() and re.fullmatch(b"[0-9a-f]{40}", pin.read_bytes())):
         from huggingface_hub import dataset_info
 
-        with _streaming(name):
+        with draws.dataset_errors(name):
             write_text(pin, str(dataset_info(name, revision=revision).sha))
     return Source(name, pin.read_text())
-
-
-@contextmanager
-def _streaming(name: str) -> Iterator[None]:
-    try:
-        with hub.hub_errors(name, "datasets/"):
-            yield
-    except UserError:
-        raise
-    except (ValueError, FileNotFoundError, RuntimeError) as error:
-        require(
-            "scripts are no longer supported" not in str(error),
-            f"The data set {name} is loaded by a script, which is not run. Set data.revision to"
-            " refs/convert/parquet if the hub has converted it, or download it and set data.path.",
-        )
-        raise UserError(
-            f"The data set {name} could not be read; check data.dataset, data.subset and"
-            f" data.split. {' '.join(str(error).split())[:300]}"
-        ) from None
 
 
 @stage("tokens")
 def tokenize_files(
     job: Job, out: Tokens, *, source: ModelSource, corpus: Corpus, chunking: Chunking
 ) -> None:
-    reader = Reader(corpus.text_field, corpus.encoding)
-    files, _ = corpus_files(corpus.source.location, corpus.text_field)
-    rounds = file_rounds(reader, files, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
-    _tokenize(job, out, source, rounds, reader, chunking)
+    framer = _framer(source)
+    reader = corpus.reader(framer)
+    files = corpus_files(corpus.source.location, corpus.text_field, corpus.split).files
+    rounds = draws.file_rounds(reader, files, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
+    _store(job, out, rounds, reader, framer, chunking)
 
 
 @stage("streamed_tokens")
 def tokenize_stream(
     job: Job, out: Tokens, *, source: ModelSource, corpus: Corpus, chunking: Chunking
 ) -> None:
-    from datasets import load_dataset
+    name, revision = corpus.source.location, models.revision(corpus.source)
+    with draws.streaming(name, corpus.subset, corpus.split, revision) as stream:
+        framer = _framer(source)
+        reader, characters = corpus.reader(framer), SPOOLED_CHARACTERS * chunking.tokens
+        rounds = draws.stream_rounds(reader, stream, characters, _order(job))
+        _store(job, out, rounds, reader, framer, chunking)
 
-    name, at = corpus.source.location, models.revision(corpus.source)
-    reader = Reader(corpus.text_field)
-    with _streaming(name):
-        stream = load_dataset(name, corpus.subset, split=corpus.split, revision=at, streaming=True)
-    with hub.hub_errors(name, "datasets/"):  # the connection may fail on the way
-        rounds = stream_rounds(reader, stream, SPOOLED_CHARACTERS * chunking.tokens, _order(job))
-        _tokenize(job, out, source, rounds, reader, chunking)
+
+def _framer(source: Source) -> Framer:
+    tokenizer = models.load_tokenizer(source)
+    require(tokenizer is not None, "This model was trained on a process and cannot read text.")
+    return Framer(tokenizer)
 
 
 def _order(job: Job) -> int:
     return derive_seed(job.seed, "documents")
 
 
-def _tokenize(
+def _store(
     job: Job,
     out: Tokens,
-    source: Source,
-    rounds: Iterable[Round],
+    rounds: Iterable[draws.Round],
     reader: Reader,
+    framer: Framer,
     chunking: Chunking,
 ) -> None:
-    """Whole documents, until there are enough tokens. Every chunk starts with BOS."""
-    tokenizer = models.load_tokenizer(source)
-    require(tokenizer is not None, "This model was trained on a process and cannot read text.")
-    start, step = models.start_token(tokenizer), chunking.context - 1
-    tokens = documents = repeats = held_tokens = 0
-    shards, held = count(), []
-    spool = out.path / SCRATCH / "documents.sqlite"
-    for text, copies, file in shuffled(rounds, _order(job), spool):
-        # Text that spells a special token stays text, so BOS is only ever at position 0.
-        ids = tokenizer.encode(
-            text, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
-        skipped = spelling(tokenizer, ids, chunking.skip_tokens)
-        for own in (slice(first, first + step) for first in range(0, len(ids), step)):
-            held.append(_Chunk(documents, [start, *ids[own]], skipped[own], file))
-            held_tokens += len(held[-1].ids)
-            if held_tokens >= chunking.shard_tokens:
-                _write_chunks(job, out, next(shards), held, chunking.context)
-                held, held_tokens = [], 0
-        tokens, documents, repeats = tokens + len(ids), documents + bool(ids), repeats + copies
-        if tokens >= chunking.tokens and documents >= len(Split):
-            break
-    require(documents >= len(Split), TOO_FEW)
+    """Groups are known only once all documents are drawn, so these wait on disk until then."""
+    scratch = out.path / SCRATCH
+    scratch.mkdir(parents=True, exist_ok=True)
+    documents = draws.shuffled(rounds, _order(job), scratch / "documents.sqlite")
+    with TemporaryFile(dir=scratch) as spool:
+        sizes, repeats = [], 0
+        for each in within_budget(tokenize(documents, framer), chunking.tokens):
+            pickle.dump(each, spool)
+            sizes.append(each.size)
+            repeats += each.repeats
+        drawn = (each.document for each in _replay(spool, len(sizes)))
+        grouping = group_documents(drawn, len(sizes), reader.group_column, job.seed)
+        kept = compress(_replay(spool, len(sizes)), grouping.kept)
+        shards = _shards(_place(kept, grouping, framer, chunking), chunking.shard_tokens)
+        for shard, chunks in enumerate(shards):
+            _write_chunks(out, shard, chunks, chunking.context)
+    counts = TokenCounts(
+        tokens=sum(compress(sizes, grouping.kept)),
+        documents=grouping.groups.count,
+        repeats=repeats,
+        empty=reader.skipped["empty"],
+        bos=True,
+        sampled=False,
+        grouping=list(grouping.groups.notes),
+    )
+    out.summary.write(counts)
+
+
+def _replay(spool: IO[bytes], count: int) -> Iterator[Tokenized]:
+    spool.seek(0)
+    for _ in range(count):
+        yield pickle.load(spool)
+
+
+def _place(
+    documents: Iterable[Tokenized], grouping: Grouping, framer: Framer, chunking: Chunking
+) -> Iterator[_Placed]:
+    for each, group, split in zip(documents, grouping.groups.ids, grouping.splits, strict=True):
+        chunks = chunks_of(each.tokens, framer, chunking.context, chunking.skip_tokens)
+        for number, chunk in enumerate(chunks):
+            yield _Placed(chunk, group, split, opens=number == 0, file=each.document.source)
+
+
+def _shards(chunks: Iterable[_Placed], shard_tokens: int) -> Iterator[list[_Placed]]:
+    held, tokens = [], 0
+    for placed in chunks:
+        held.append(placed)
+        tokens += len(placed.chunk.tokens)
+        if tokens >= shard_tokens:
+            yield held
+            held, tokens = [], 0
     if held:
-        _write_chunks(job, out, next(shards), held, chunking.context)
-    out.summary.write(TokenCounts(tokens, documents, repeats, reader.skipped["empty"], True, False))
+        yield held
 
 
-def _write_chunks(job: Job, out: Tokens, shard: int, chunks: list[_Chunk], context: int) -> None:
-    documents, files = np.array([c.document for c in chunks]), [c.file for c in chunks]
-    tokens = np.array([c.ids + c.ids[:1] * (context - len(c.ids)) for c in chunks], np.int32)
-    lengths = np.array([len(c.ids) for c in chunks], np.int32)
-    skipped = np.array([np.pad(c.skipped, (1, context - len(c.ids))) for c in chunks])
-    extra = None if None in files else np.array(files), skipped if skipped.any() else None
-    splits = assign_splits(documents, job.seed)
-    out.chunks(shard).write(Chunks(tokens, lengths, documents, splits, *extra))
+def _write_chunks(out: Tokens, shard: int, placed: list[_Placed], context: int) -> None:
+    tokens, lengths, skipped = padded([each.chunk for each in placed], context)
+    files = [each.file for each in placed]
+    chunks = Chunks(
+        tokens=tokens,
+        length=lengths,
+        document=np.array([each.group for each in placed]),
+        split=np.array([each.split for each in placed], np.int8),
+        file=None if None in files else np.array(files),
+        skipped=skipped if skipped.any() else None,
+        opens=np.array([each.opens for each in placed]),
+    )
+    out.chunks(shard).write(chunks)
 
 
 @stage("sampled_tokens", parallel="shards", runs_model=True)
@@ -207,18 +249,21 @@ def sample_text(job: Job, out: Tokens, *, source: ModelSource, chunking: Chunkin
     from belief_lab.language.generation import generate, sampler
 
     model = models.load_model(source, job)
-    start, new = models.start_token(model.tokenizer), chunking.context - 1
+    framer, new = Framer(model.tokenizer), chunking.context - 1
     total = max(len(Split), -(-chunking.tokens // new))
     per_shard = chunking.shard_tokens // chunking.context
     shards = job.to_do(range(-(-total // per_shard)), out.chunks)
     for shard in console.track(shards, "sampling text"):
-        documents = range(shard * per_shard, min(total, (shard + 1) * per_shard))
+        documents = np.arange(shard * per_shard, min(total, (shard + 1) * per_shard))
         choose = sampler(job.rng("text", shard), model.tokenizer.all_special_ids)
-        texts = generate(model, [np.array([start])] * len(documents), new, choose=choose)
-        chunks = [
-            _Chunk(document, [start, *ids], spelling(model.tokenizer, ids, chunking.skip_tokens))
-            for document, ids in zip(documents, texts.tolist(), strict=True)
-        ]
-        _write_chunks(job, out, shard, chunks, chunking.context)
+        texts = generate(model, [np.array([framer.start])] * len(documents), new, choose=choose)
+        splits, placed = assign_splits(documents, job.seed), []
+        for ids, document, split in zip(texts.tolist(), documents, splits, strict=True):
+            tokens = np.array([framer.start, *ids])
+            [chunk] = chunks_of(tokens, framer, chunking.context, chunking.skip_tokens)
+            placed.append(_Placed(chunk, document, split))
+        _write_chunks(out, shard, placed, chunking.context)
     if job.rank == 0:
-        out.summary.write(TokenCounts(total * new, total, 0, 0, bos=True, sampled=True))
+        grouping = [f"Each of the {total:,} samples is its own group."]
+        counts = TokenCounts(total * new, total, 0, 0, bos=True, sampled=True, grouping=grouping)
+        out.summary.write(counts)

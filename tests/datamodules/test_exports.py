@@ -34,14 +34,12 @@ def test_a_code_page_reads_as_written_and_is_named(tmp_path, encoding):
     rated = read(save_csv(tmp_path / "rated.csv", rows, encoding=encoding))
     assert as_rows(rated) == rows and "set data.encoding" in " ".join(rated.notes)
     (tmp_path / "corpus.txt").write_text("\n\n".join(rated.texts), encoding)
-    assert list(Reader().documents(tmp_path / "corpus.txt")) == rated.texts
+    assert [each.text for each in Reader().documents(tmp_path / "corpus.txt")] == rated.texts
 
 
-def test_a_stray_byte_never_garbles_the_other_accents(tmp_path):
+def test_a_byte_that_is_not_in_the_encoding_is_refused_with_its_row(tmp_path):
     path = save_csv(tmp_path / "rated.csv", rows_in("cp1251"))
     path.write_bytes(path.read_bytes() + b"it\x92s odd,1,low\n")
-    with pytest.raises(UserError, match=r"stray byte after .*it'.*data.encoding"):
-        read(path)
     with pytest.raises(UserError, match="Row 32 is not text in utf-8"):
         read(path, encoding="utf-8")
 
@@ -94,10 +92,10 @@ def repeated_parquet(path, rows, text):
 
 
 OVERSIZED = {
-    "rows.parquet": lambda p: repeated_parquet(p, 200_000, "a b"),
+    "rows.parquet": lambda p: repeated_parquet(p, 1_100_000, "a b"),
     "cells.parquet": lambda p: repeated_parquet(p, 90_000, "word " * 3000),
     "bomb.csv.gz": lambda p: p.write_bytes(gzip.compress(b"a b c d e,1\n" * 100_000) * 200),
-    "rows.json": lambda p: p.write_text(json.dumps([{"text": "a b", "score": 1}] * 200_000)),
+    "rows.json": lambda p: p.write_text(json.dumps([{"text": "a b", "score": 1}] * 1_100_000)),
     "wide.xlsx": lambda p: save_workbook(p, Wide=[HEADER, *ROWS, ["x"] * 1200]),
 }
 
@@ -107,7 +105,7 @@ def test_an_oversized_file_is_refused_before_it_is_held(tmp_path, name):
     OVERSIZED[name](tmp_path / name)
     tracemalloc.start()
     try:
-        with pytest.raises(UserError, match=r"over (100,000 rows|200 MB|1,000 columns)"):
+        with pytest.raises(UserError, match=r"over (1,000,000 rows|200 MB|1,000 columns)"):
             read(tmp_path / name)
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:

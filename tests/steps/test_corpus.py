@@ -10,7 +10,6 @@ from belief_lab.errors import UserError
 from belief_lab.language.models import load_tokenizer, model_source
 from belief_lab.settings.corpus import DataSettings
 from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
-from belief_lab.stats.splits import assign_splits
 from belief_lab.steps.costs import plan_language
 from belief_lab.studies import load_config, study_named
 from tests.language_runs import new_run, small_data, tokens_of
@@ -24,20 +23,38 @@ def gpt2(tmp_path_factory):
     return save_gpt2(tmp_path_factory.mktemp("gpt2"))
 
 
+def stored_groups(tokens, folder):
+    """The text and the group of each document, after checking its chunks."""
+    tokenizer, found, splits = load_tokenizer(model_source(folder)), [], {}
+    for chunks in (tokens.chunks(shard).read() for shard in tokens.shards):
+        for row, group in enumerate(chunks.document.tolist()):
+            ids = chunks.tokens[row, : chunks.length[row]]
+            assert np.flatnonzero(ids == tokenizer.bos_token_id).tolist() == [0]
+            assert splits.setdefault(group, chunks.split[row]) == chunks.split[row]
+            if chunks.opens[row]:
+                found.append(([], group))
+            found[-1][0].extend(ids[1:].tolist())
+    assert list(splits) == list(range(tokens.summary.read().documents))
+    assert sum(len(ids) for ids, _ in found) == tokens.summary.read().tokens
+    assert [group for group, _ in tokens.openings(8)] == [group for _, group in found]
+    return {tokenizer.decode(ids): group for ids, group in found}
+
+
 def stored_documents(tokens, folder):
-    """The text of each document, after checking its chunks."""
-    tokenizer, found = load_tokenizer(model_source(folder)), {}
-    for shard in tokens.shards:
-        chunks = vars(tokens.chunks(shard).read())
-        np.testing.assert_array_equal(chunks["split"], assign_splits(chunks["document"], 0))
-        for ids, n, document in zip(
-            *map(chunks.get, ("tokens", "length", "document")), strict=True
-        ):
-            assert np.flatnonzero(ids[:n] == tokenizer.bos_token_id).tolist() == [0]
-            found.setdefault(document, []).extend(ids[1:n].tolist())
-    assert list(found) == list(range(tokens.summary.read().documents))
-    assert sum(map(len, found.values())) == tokens.summary.read().tokens
-    return [tokenizer.decode(ids) for ids in found.values()]
+    return list(stored_groups(tokens, folder))
+
+
+def test_the_group_column_sets_the_stored_groups_and_the_run_says_so(tmp_path, gpt2, capsys):
+    authors = {text: n % 12 for n, text in enumerate(tiny_documents(120))}
+    rows = [json.dumps({"text": text, "author": author}) for text, author in authors.items()]
+    (tmp_path / "a.jsonl").write_text("\n".join(rows))
+    data = DataSettings(str(tmp_path / "a.jsonl"), group_column="author", context=16)
+    tokens = tokens_of(new_run(tmp_path / "run"), gpt2, data)
+    pairs = {(authors[text], group) for text, group in stored_groups(tokens, gpt2).items()}
+    assert len(pairs) == tokens.summary.read().documents == 12
+    assert "same 'author' stay together" in " ".join(capsys.readouterr().out.split())
+    with pytest.raises(UserError, match="text or code have no fields"):
+        plan_language(Sources(ModelSettings(str(gpt2)), small_data(tmp_path, group_column="a")))
 
 
 @pytest.mark.parametrize("setting", ["path", "dataset"])
@@ -70,7 +87,7 @@ def test_a_stream_is_read_further_when_its_first_share_is_too_small(tmp_path):
     stream = Dataset.from_dict({"text": texts}).to_iterable_dataset(num_shards=70)
     rounds = [list(texts) for texts in stream_rounds(Reader(), stream, 10_000, seed=0)]
     assert len(rounds) > 2
-    assert sorted(text for texts in rounds for text, _ in texts) == sorted(texts)
+    assert sorted(each.text for own in rounds for each in own) == sorted(texts)
 
 
 def test_without_a_corpus_text_is_sampled_and_it_says_so(tmp_path, gpt2, capsys):

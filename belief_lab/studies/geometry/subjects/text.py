@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from belief_lab.datamodules.corpus import corpus_files
+from belief_lab.datamodules.folders import corpus_files
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.errors import require
 from belief_lab.language.models import model_source
@@ -69,7 +69,8 @@ class TextModel(ModelSubject):
     ) -> dict[str, tuple[Meaning, Illustration]]:
         data = self.config.data
         root = Path(data.path or "").expanduser()
-        files = corpus_files(root, data.text_field)[0] if data.path and root.is_dir() else []
+        is_folder = data.path and root.is_dir()
+        names = corpus_files(root, data.text_field, data.split).names if is_folder else []
         found = run.stage(
             interpret,
             source=self.source,
@@ -77,7 +78,7 @@ class TextModel(ModelSubject):
             tested=tested,
             ids=ids,
             embeddings=self.embeddings,
-            files=[file.relative_to(root).as_posix() for file in files],
+            files=names,
         )
         return {name: each for name in ids if (each := found.file(name).read())}
 
