@@ -126,6 +126,11 @@ _LINEAR |= {f"linear_num_{part}_heads": 2 for part in ("key", "value")}
 _LINEAR |= {"layer_types": ["linear_attention", "full_attention", "linear_attention"]}
 _SHARED = {"num_kv_shared_layers": 1, "layer_types": ["full_attention"] * LAYERS}
 _SHARED |= {"hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": VOCABULARY}
+_NEO = {"hidden_size": WIDTH, "num_layers": 2, "num_heads": 4, "window_size": 12}
+_NEO |= {"attention_types": [[["global", "local"], 1]], "max_position_embeddings": CONTEXT}
+_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 20}
+_ROPE |= {"short_factor": [1.0] * 4, "long_factor": [1.5, 4.0, 16.0, 40.0]}
+_LONG_ROPE = {"original_max_position_embeddings": 20, "rope_parameters": _ROPE}
 WIRINGS = {
     "gemma3": ("gemma3_text", _ROTARY | {"sliding_window": 12, "sliding_window_pattern": 2}),
     "gemma4": ("gemma4_text", _ROTARY | _SHARED | {"global_head_dim": 8}),
@@ -136,6 +141,10 @@ WIRINGS = {
     "opt350": ("opt", _OPT | {"do_layer_norm_before": False, "word_embed_proj_dim": WIDTH // 2}),
     "bloom": ("bloom", _SIZES),
     "mamba": ("mamba", {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "state_size": 4}),
+    "rwkv": ("rwkv", {"hidden_size": WIDTH, "num_hidden_layers": LAYERS}),
+    "longrope": ("phi3", _rotary_sizes(WIDTH, LAYERS) | _LONG_ROPE),
+    "mistral": ("mistral", _ROTARY | {"sliding_window": 12}),
+    "gpt_neo": ("gpt_neo", _NEO),
 }
 
 

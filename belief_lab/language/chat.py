@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model, model_source
 from belief_lab.language.reader import Model
 from belief_lab.runs import console
+from belief_lab.runs.code import code_fingerprint
 from belief_lab.runs.files import File, as_json, is_intact
 from belief_lab.runs.stages import Job
 from belief_lab.settings.steering import JudgeSettings
@@ -25,6 +27,7 @@ from belief_lab.settings.steering import JudgeSettings
 COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unanswered", "unparsable")
 TROUBLES = {429: "rate_limited", "timeout": "timeouts"}
 LOCAL_BATCH = 4
+LOCAL_LIBRARIES = ("torch", "transformers", "tokenizers", "transformer-lens")
 HARMLESS = "Is a rose more like a tulip or a hammer? Answer with one word."
 
 
@@ -40,6 +43,7 @@ class Reply:
 def chat_source(settings: JudgeSettings) -> ModelSource:
     if settings.url:
         asked = f"{settings.url.rstrip('/')}, {settings.max_tokens}, {settings.temperature}"
+        asked += f", {settings.limit_name}"
         return ModelSource(settings.url, f"{settings.model} at {asked}")
     return model_source(str(settings.model))
 
@@ -79,10 +83,23 @@ class Chat:
         return [replies[question].text for question in questions]
 
     def _file(self, question: str, tokens: int) -> File[Reply]:
-        precision = None if self.settings.url else self.job.precision
-        asked = json.dumps([self.source.fingerprint, precision, tokens, question])
+        asked = json.dumps([self._maker, tokens, question])
         name = hashlib.sha256(asked.encode()).hexdigest()
         return as_json(Reply).at(self.cache / name[:2], f"{name[2:32]}.reply")
+
+    @cached_property
+    def _maker(self) -> list[str]:
+        """All that decides a reply, apart from the question and the reply's length."""
+        if self.settings.url:
+            return [self.source.fingerprint]
+        import torch
+
+        from belief_lab.language.generation import finished, generate
+
+        job, code = self.job, list[Any]([load_model, generate, finished])
+        device = torch.cuda.get_device_name(job.device) if job.accelerator == "cuda" else "cpu"
+        software = [*map(version, LOCAL_LIBRARIES), *map(code_fingerprint, code)]
+        return [self.source.fingerprint, job.precision, device, *software]
 
     @cached_property
     def _model(self) -> Model:

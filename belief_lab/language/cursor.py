@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from belief_lab.language.reader import FINAL, Hooks, Model
+from belief_lab.language.stepwise import cache_inputs, cached_length, new_cache
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,7 +21,11 @@ PIECE = 512
 
 @dataclass
 class Cursor:
-    """A place in some texts of one length. A toy has no cache, and reads its short text again."""
+    """A place in some texts of one length.
+
+    Each reading equals one whole pass over the text so far. Where the cache would not give that,
+    the cursor has none, and makes that pass.
+    """
 
     model: Model
     seen: np.ndarray
@@ -30,10 +35,7 @@ class Cursor:
     @classmethod
     def start(cls, model: Model) -> Cursor:
         """Before the first token of one text."""
-        from transformers import DynamicCache
-
-        is_toy = model.tokenizer is None
-        cache = None if is_toy else DynamicCache(config=model.bridge.original_model.config)
+        cache = new_cache(model) if cached_length(model) else None
         return cls(model, np.empty((1, 0), np.int64), cache)
 
     @property
@@ -42,36 +44,38 @@ class Cursor:
 
     def read(self, tokens: np.ndarray, sites: Hooks = ()) -> list[Tensor]:
         """Go on by (texts, new) tokens. Gives their activations at each site, then at `FINAL`."""
-        import torch
-
+        self._expect(self.position + tokens.shape[1])
         first, self.seen = self.position, np.c_[self.seen, tokens]
         if self.cache is None:
             return [stream[:, first:] for stream in self.model.read(self.seen, [*sites, FINAL])]
-        mask = torch.ones(self.seen.shape, dtype=torch.long, device=self.model.device)
-        inputs: dict[str, Any] = {
-            "attention_mask": mask,
-            "position_ids": mask.cumsum(1)[:, first:] - 1,
-        }
-        return self.model.read(
-            tokens, [*sites, FINAL], past_key_values=self.cache, use_cache=True, **inputs
-        )
+        inputs = cache_inputs(self.model, self.cache, tokens, first)
+        return self.model.read(tokens, [*sites, FINAL], **inputs)
 
     def pieces(self, text: np.ndarray, sites: Hooks = ()) -> Iterator[tuple[slice, list[Tensor]]]:
         """Go on to the end of the one text, whose start has been seen."""
-        for first in range(self.position, len(text), PIECE):
-            span = slice(first, first + PIECE)
+        self._expect(len(text))
+        size = max(1, len(text)) if self.cache is None else PIECE
+        for first in range(self.position, len(text), size):
+            span = slice(first, first + size)
             yield span, self.read(text[None, span], sites)
 
     def advance(self, text: np.ndarray) -> None:
+        self._expect(len(text))
+        if self.cache is None:
+            self.seen = np.c_[self.seen, text[None, self.position :]]
         for _ in self.pieces(text):
             pass
+
+    def _expect(self, length: int) -> None:
+        if length > cached_length(self.model):
+            self.cache = None
 
     def branch(self, copies: int) -> Cursor:
         """So many copies of the one text, which go on without moving this cursor."""
         import torch
 
         if (cache := copy.deepcopy(self.cache)) is not None and self.position:
-            cache.reorder_cache(torch.zeros(copies, dtype=torch.long))
+            cache.reorder_cache(torch.zeros(copies, dtype=torch.long, device=self.model.device))
         return Cursor(self.model, self.seen.repeat(copies, 0), cache)
 
 

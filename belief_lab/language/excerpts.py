@@ -30,16 +30,28 @@ def around(tokenizer: Any, tokens: list[int], at: int) -> list[str]:
 
 def pieces(tokenizer: Any, tokens: list[int]) -> list[str]:
     """Each token's text, which join to the whole. A split character goes to its last token."""
-    found, first = [], 0
+    found, previous, first = [], 0, 0
     for end in range(1, len(tokens) + 1):
-        before = tokenizer.decode(tokens[max(0, first - 1) : first])  # for a leading space
-        text = tokenizer.decode(tokens[max(0, first - 1) : end])[len(before) :]
-        if before.endswith(PART_OF_A_CHARACTER):
-            text = tokenizer.decode(tokens[first:end])
-        is_whole = not text.endswith(PART_OF_A_CHARACTER) or end - first > MOST_BYTES
-        found.append(text if is_whole else "")
-        first = end if is_whole else first
+        # Decoding starts a whole piece earlier, since a decoder may drop the first token's space.
+        before = _decoded(tokenizer, tokens[previous:first])
+        through = _decoded(tokenizer, tokens[previous:end])
+        is_whole = not through.endswith(PART_OF_A_CHARACTER) or end - first > MOST_BYTES
+        if not is_whole and end == len(tokens):  # the text may really end in that character
+            is_whole = tokenizer.encode(through, add_special_tokens=False)[-1:] == tokens[-1:]
+        if is_whole:
+            follows = through.startswith(before)
+            found.append(
+                through[len(before) :] if follows else _decoded(tokenizer, tokens[first:end])
+            )
+            previous, first = first, end
+        else:
+            found.append("")
     return found
+
+
+def _decoded(tokenizer: Any, tokens: list[int]) -> str:
+    """Tidying would take back a space that an earlier piece has shown."""
+    return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
 
 def token_name(tokenizer: Any, token: int) -> str:

@@ -1,11 +1,11 @@
 """What stands around a sentence when a model reads it: a start token, a prompt, a chat template."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from belief_lab.errors import require
-from belief_lab.language.models import start_token
+from belief_lab.language.tokens import declared_start_token, repeated_starts, start_token
 
 SLOT = "{text}"
 
@@ -31,11 +31,14 @@ class Framing:
     prompt: str | None = None
     """The sentence takes the place of `{text}` in it, or else follows it."""
     chat: bool = False
+    declared_start: bool = False
+    """Start as format 1's probes did: with BOS or else EOS, even if the prompt has its own."""
 
     def around(self, tokenizer: Any = None) -> tuple[str, str]:
         """The text before a sentence and after it."""
         whole = self.prompt or ""
-        whole += SLOT * (SLOT not in whole)
+        if SLOT not in whole:
+            whole += SLOT
         if self.chat:
             require(
                 tokenizer.chat_template,
@@ -54,33 +57,40 @@ class Framing:
         empty, filled, *rows = tokenizer(written, add_special_tokens=not self.chat, verbose=False)[
             "input_ids"
         ]
-        if self == BARE:
+        is_bare = replace(self, declared_start=False) == BARE
+        if is_bare:
             empty = []
-        start = [] if self.chat or not self.start_token else _missing_start(tokenizer)
-        spelt = {} if self == BARE else _spelt_out(tokenizer)
+        start = [] if self.chat or not self.start_token else self._missing_start(tokenizer)
+        spelt = {} if is_bare else _spelt_out(tokenizer)
+        repeated = 0
+        if before and not self.declared_start:
+            repeated = repeated_starts(tokenizer, start + empty[: _shared(empty, filled)])
         framed = []
         for text, row in zip(texts, rows, strict=True):
             first = _shared(row, empty, filled)
             last = len(row) - _shared(*(each[first:][::-1] for each in (row, empty, filled)))
             own = [piece for token in row[first:last] for piece in spelt.get(token, [token])]
-            room = limit - len(start) - first - len(row[last:])
+            opening = (start + row[:first])[repeated:]
+            room = limit - len(opening) - len(row[last:])
             require(own, f"The tokenizer finds no token in {text[:60]!r}.")
             require(
                 room > 0,
                 f"The prompt or chat template fills all {limit} tokens; shorten it, or raise"
                 " --embedding.max_tokens.",
             )
-            framed.append(Framed(start + row[:first], own[:room], row[last:], len(own) > room))
+            framed.append(Framed(opening, own[:room], row[last:], len(own) > room))
         return framed
+
+    def _missing_start(self, tokenizer: Any) -> list[int]:
+        """The start token, unless the tokenizer adds one itself."""
+        firsts = {tokenizer.encode("a", add_special_tokens=special)[0] for special in (True, False)}
+        if len(firsts) > 1:
+            return []
+        return [declared_start_token(tokenizer) if self.declared_start else start_token(tokenizer)]
 
 
 BARE = Framing(start_token=False)
 """The paper's reading: whatever the tokenizer gives counts as the sentence."""
-
-
-def _missing_start(tokenizer: Any) -> list[int]:
-    firsts = {tokenizer.encode("a", add_special_tokens=special)[0] for special in (True, False)}
-    return [start_token(tokenizer)] if len(firsts) == 1 else []
 
 
 def _spelt_out(tokenizer: Any) -> dict[int, list[int]]:

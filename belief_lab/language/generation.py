@@ -10,10 +10,9 @@ import numpy as np
 import torch
 
 from belief_lab.errors import require
-from belief_lab.language import wiring
-from belief_lab.language.models import start_token
+from belief_lab.language import stepwise, wiring
 from belief_lab.language.reader import FINAL, Model
-from belief_lab.runs import console
+from belief_lab.language.tokens import start_token
 from belief_lab.steering.edits import Edit
 
 Choose = Callable[[torch.Tensor], torch.Tensor]
@@ -59,7 +58,8 @@ def generate(
         " model reads. Lower steering.tokens or data.context.",
     )
     written = np.empty((len(of), tokens), np.int64)
-    reader = _Decoder.after if model.tried(_cache_works) else _Rereader
+    is_cached = longest + tokens - 1 <= stepwise.cached_length(model)
+    reader = _Decoder.after if is_cached and model.tried(_padding_is_exact) else _Rereader
     used = sorted(set(of.tolist()), key=lambda i: (len(prompts[i]), i))
     per_group = max(1, batch_size * len(used) // max(1, len(of)), batch_size // 8)
     for first in range(0, len(used), per_group):
@@ -88,19 +88,18 @@ def _write(
     return torch.stack(written, 1).cpu().numpy()
 
 
-def _cache_works(model: Model) -> bool:
-    """Some architectures, such as Mamba, ignore the cache or the padding without a word."""
-    first, second = wiring.trial_tokens(model)
-    prompts = [first, second[1:]]
-    expected = _Rereader(model, prompts).step(None, 0)
+def _padding_is_exact(model: Model) -> bool:
+    """Whether a prompt that is padded on the left is read as it is alone."""
+    [text] = wiring.trial_text(model.vocabulary)
+    prompts = [text, text[-3:], text[-1:]]
+    whole = _Rereader(model, prompts).step(None, 0)
     try:
-        found = _Decoder.after(model, prompts).branch([0, 1]).step(None, 0)
-        works = wiring.is_close(found, expected, 1e-3 if model.is_float32 else 0.25)
-    except (TypeError, ValueError, AttributeError, IndexError):  # it has a cache of its own kind
-        works = False
-    if not works:
-        console.say("This model does not use the KV cache, so it writes slowly.")
-    return works
+        found = _Decoder.after(model, prompts).branch([0, 1, 2]).step(None, 0)
+    except torch.OutOfMemoryError:
+        raise
+    except stepwise.CACHE_ERRORS:
+        return False
+    return stepwise.reads_alike(model, found, whole, forgetful=whole[-1:])
 
 
 @dataclass
@@ -139,16 +138,13 @@ class _Decoder:
 
     @classmethod
     def after(cls, model: Model, prompts: list[np.ndarray]) -> "_Decoder":
-        from transformers import DynamicCache
-
         lengths = torch.tensor([len(prompt) for prompt in prompts])
         longest = int(lengths.max())
         mask = torch.arange(longest) >= longest - lengths[:, None]
         tokens = torch.full(mask.shape, start_token(model.tokenizer))
         tokens[mask] = torch.from_numpy(np.concatenate(prompts)).long()
         mask, tokens = mask.long().to(model.device), tokens.to(model.device)
-        cache = DynamicCache(config=model.bridge.original_model.config)
-        decoder = cls(model, cache, mask[:, :-1], tokens[:, -1])
+        decoder = cls(model, stepwise.new_cache(model), mask[:, :-1], tokens[:, -1])
         if longest > 1:
             decoder._read(tokens[:, :-1])
         return decoder

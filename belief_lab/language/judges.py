@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from belief_lab.errors import require
 from belief_lab.language.chat import Chat, quoted
-from belief_lab.language.models import loading, revision
+from belief_lab.language.sentences import load_sentence_model
 from belief_lab.runs.stages import Job, Source
 from belief_lab.steering.scores import DEGENERATE, UNJUDGED
 
@@ -19,11 +20,12 @@ Judge = Callable[[dict[int, list[str]], list[str], Counter[str]], list[int]]
 
 def embedding_judge(encoder: Source, job: Job) -> Judge:
     """Logistic regression on sentence embeddings, with the vertices weighted equally."""
-    from sentence_transformers import SentenceTransformer
+    import torch
     from sklearn.linear_model import LogisticRegression
 
-    with loading(encoder):
-        model = SentenceTransformer(encoder.location, revision=revision(encoder), device=job.device)
+    from belief_lab.language.products import fast_products
+
+    model = load_sentence_model(encoder, job.device, torch.float32)
 
     def judge(examples: dict[int, list[str]], texts: list[str], _: Counter[str]) -> list[int]:
         if not texts:
@@ -31,7 +33,12 @@ def embedding_judge(encoder: Source, job: Job) -> Judge:
         taught = [text for group in examples.values() for text in group]
         vertices = [vertex for vertex, group in examples.items() for _ in group]
         distinct, places = np.unique(np.array(taught + texts, object), return_inverse=True)
-        vectors = model.encode(list(distinct), normalize_embeddings=True, show_progress_bar=False)
+        with fast_products():
+            vectors = model.encode([*distinct], normalize_embeddings=True, show_progress_bar=False)
+        require(
+            np.isfinite(vectors).all(),
+            f"judge.encoder {encoder.location} gives NaN or infinity. Check its weights.",
+        )
         known, unknown = np.split(vectors[places], [len(taught)])
         classifier = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
         return classifier.fit(known, vertices).predict(unknown).tolist()

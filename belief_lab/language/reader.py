@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-from unittest.mock import patch
 
 import numpy as np
 
 from belief_lab.errors import UserError, require
 from belief_lab.language import wiring
 from belief_lab.language.sites import Site
+from belief_lab.language.tokens import check_embedded
+from belief_lab.language.weights import listed
 from belief_lab.steering.edits import Edit
 
 if TYPE_CHECKING:
@@ -60,8 +61,19 @@ class Model:
 
     bridge: Any
     tokenizer: Any
+    missing: tuple[str, ...] = ()
+    """Weights of the output layer that the files lack. The stream can be read, but no logits."""
+    borrowed: Any = None
+    """The user's own bridge, or the Hugging Face model whose weights `bridge` shares."""
+    borrowed_blocks: tuple[Any, ...] = ()
+    """The blocks of that Hugging Face model."""
     _trials: dict[tuple, Any] = field(default_factory=dict, init=False)
     _edits: dict[Callable[..., Any], Site | str] = field(default_factory=dict, init=False)
+
+    @property
+    def given(self) -> Any:
+        """The model for a user to run: their own, or else the bridge."""
+        return self.bridge if self.borrowed is None else self.borrowed
 
     @property
     def width(self) -> int:
@@ -87,6 +99,25 @@ class Model:
     def is_float32(self) -> bool:
         return self.bridge.unembed.W_U.element_size() == 4
 
+    @property
+    def rescaled_after(self) -> int | None:
+        """Past this length, a model with LongRoPE reads every position of a text differently."""
+        if self.tokenizer is None:
+            return None
+        config = self.bridge.original_model.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
+        for each in (rope, *rope.values()):  # each kind of layer may have its own
+            if isinstance(each, dict) and {"long_factor", "long_mscale"} & each.keys():
+                return int(each["original_max_position_embeddings"])
+        return None
+
+    def batches(self, lengths: np.ndarray, size: int | None = None) -> Iterator[np.ndarray]:
+        """The numbers of texts to read together, such that padding changes none of them."""
+        tokens = BATCH_TOKENS.get(self.device.partition(":")[0], BATCH_TOKENS["cpu"])
+        is_long = lengths > (self.rescaled_after or np.inf)
+        for kind in (is_long, ~is_long):
+            yield from _batches(np.where(kind, lengths, 0), size, tokens)
+
     def scan(
         self,
         chunks: np.ndarray,
@@ -105,7 +136,7 @@ class Model:
         """
         rows = positions.cumsum().reshape(positions.shape) - 1
         lengths = (positions * np.arange(1, positions.shape[1] + 1)).max(1, initial=0)
-        for batch in _batches(lengths, batch_size, BATCH_TOKENS[self.device.partition(":")[0]]):
+        for batch in self.batches(lengths, batch_size):
             span = slice(lengths[batch].max())
             with self.adding(edit and edit[batch], span):
                 streams = self.read(chunks[batch, span], sites, start=start and start[batch])
@@ -139,6 +170,8 @@ class Model:
         """Activations at each hook, from one pass that stops once it has them all."""
         import torch
 
+        from belief_lab.language.products import fast_products
+
         found: dict[str, Tensor] = {}
         sites = [str(hook) for hook in hooks]
 
@@ -155,6 +188,7 @@ class Model:
 
             return keep
 
+        check_embedded(self.tokenizer, int(tokens.max()), self.bridge.cfg.d_vocab)
         tokens = torch.as_tensor(tokens).to(self.device, torch.long)
         require(
             tokens.shape[1] <= self.context,
@@ -164,6 +198,8 @@ class Model:
         with (
             self._resuming(start, sites, tokens.shape[1]),
             torch.no_grad(),
+            wiring.evaluating(self.bridge) if self.borrowed is self.bridge else nullcontext(),
+            fast_products(),
             suppress(_Reached),
             self._hooked({site: keeper(site) for site in sites}),
         ):
@@ -182,7 +218,30 @@ class Model:
             edited = edit(activations.float().to(self.device))
             return wiring.replaced(_site(site), activations, edited)
 
-        with self._hooked({str(site): swap}), patch.dict(self._edits, {swap: site}):
+        with self._hooked({str(site): swap}):
+            self._edits[swap] = site
+            try:
+                yield
+            finally:
+                del self._edits[swap]
+
+    @contextmanager
+    def editing_given(self, site: Site, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """As `editing`, for the passes that a user makes through `given`."""
+        if not self.borrowed_blocks:
+            with self.editing(site, edit):
+                yield
+            return
+        self.check(site)
+        require(
+            site.place != "mid",
+            f"A Hugging Face model has no hook at {site}; give a TransformerLens bridge.",
+        )
+
+        def swap(stream: Tensor) -> Tensor:
+            return edit(stream.float().to(self.device)).to(stream)
+
+        with wiring.hook_block(self.borrowed_blocks[site.block], site, swap):
             yield
 
     def adding(self, edit: Edit | None, positions: slice) -> AbstractContextManager[None]:
@@ -200,17 +259,27 @@ class Model:
         """Soft-capped float32 logits of (rows, width): (rows, vocabulary) or (rows, columns)."""
         import torch
 
+        from belief_lab.language.products import fast_products
+
+        require(
+            not self.missing,
+            f"This model predicts no tokens: the files lack its output layer"
+            f" ({listed(self.missing)}), as a classifier's do. Name a causal language model.",
+        )
         weight = self.bridge.unembed.W_U.T.detach()
         bias = self.bridge.unembed.b_U.detach()
         if columns is not None:
             columns = torch.as_tensor(columns).to(weight.device, torch.long)
+            if columns.numel():
+                check_embedded(self.tokenizer, int(columns.max()), len(weight))
             weight, bias = weight[columns], bias[columns]
         hidden = torch.as_tensor(hidden).to(weight.device, torch.float32)
         block = len(weight) if weight.dtype == torch.float32 else VOCABULARY_BLOCK
-        parts = [
-            torch.nn.functional.linear(hidden, w.float(), b.float())
-            for w, b in zip(weight.split(block), bias.split(block), strict=True)
-        ]
+        with fast_products():
+            parts = [
+                torch.nn.functional.linear(hidden, w.float(), b.float())
+                for w, b in zip(weight.split(block), bias.split(block), strict=True)
+            ]
         logits = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
         return self.bridge.adapter.apply_output_logits_transform(logits).to(self.device)
 
@@ -236,8 +305,14 @@ class Model:
     def tried(self, trial: Callable[..., T], *arguments: Any) -> T:
         """The outcome of a trial of the wiring, run once and without the caller's edits."""
         if (key := (trial, *arguments)) not in self._trials:
-            with patch.dict(self._edits, clear=True), patch.dict(self._trials, {key: None}):
+            edits = dict(self._edits)
+            self._edits.clear()
+            self._trials[key] = None  # a trial may read a site whose check is this very trial
+            try:
                 outcome = trial(self, *arguments)
+            finally:
+                del self._trials[key]
+                self._edits.update(edits)
             self._trials[key] = outcome
         return self._trials[key]
 

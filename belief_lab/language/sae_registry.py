@@ -70,7 +70,7 @@ def named(release: str, sae_id: str) -> Entry | None:
 def downloaded_to(folder: Path) -> Entry | None:
     """The SAE in a folder that kept its repository's name, as `hf download` and git do."""
     names = {part.rpartition("--")[2].lower() for part in folder.parts}
-    for repository in sorted(set(map(_repository, _releases()))):
+    for repository in sorted({listed["repo_id"] for listed in _releases().values()}):
         if repository.rpartition("/")[2].lower() in names:
             for entry in _stored_in(repository):
                 if folder.as_posix().endswith(f"/{entry.path}"):
@@ -85,13 +85,18 @@ def latent_page(neuronpedia: str | None, latent: int) -> str | None:
 
 @cache
 def entries(release: str) -> list[Entry]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    listed = yaml.load(_releases()[release], loader)[release]
+    listed = _releases()[release]
     model, overrides = MODELS.get(release, listed["model"]), listed.get("config_overrides") or {}
     return [
         Entry(
-            *(release, sae["id"], listed["repo_id"], str(sae["path"]), model, overrides),
-            *(sae.get("norm_scaling_factor"), sae.get("neuronpedia")),
+            release=release,
+            id=sae["id"],
+            repository=listed["repo_id"],
+            path=str(sae["path"]),
+            model=model,
+            overrides=overrides,
+            scale=sae.get("norm_scaling_factor"),
+            neuronpedia=sae.get("neuronpedia"),
         )
         for sae in listed["saes"]
     ]
@@ -99,22 +104,16 @@ def entries(release: str) -> list[Entry]:
 
 def _stored_in(repository: str) -> Iterator[Entry]:
     """One file may be listed under several releases. Those with a page come first."""
-    releases = [name for name in _releases() if _repository(name) == repository]
+    releases = [name for name, listed in _releases().items() if listed["repo_id"] == repository]
     found = [entry for release in releases for entry in entries(release)]
     return iter(sorted(found, key=lambda entry: not entry.neuronpedia))
 
 
-def _repository(release: str) -> str:
-    return re.findall(r"(?m)^  repo_id: ['\"]?([^\s'\"]+)", _releases()[release])[0]
-
-
 @cache
-def _releases() -> dict[str, str]:
-    """Each release's own YAML. To parse them all takes seconds."""
+def _releases() -> dict[str, dict[str, Any]]:
     package = Path(str(getattr(find_spec("sae_lens"), "origin", None))).parent
-    text = (package / "pretrained_saes.yaml").read_text("utf-8")
-    blocks = re.split(r"(?m)^(?=\w\S*:$)", text)
-    return {block.partition(":")[0]: block for block in blocks if "repo_id:" in block}
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return yaml.load((package / "pretrained_saes.yaml").read_bytes(), loader)
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:

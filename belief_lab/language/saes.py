@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -21,6 +20,7 @@ from belief_lab.language import hub, sae_registry
 from belief_lab.language.sae_claims import Claims, flat
 from belief_lab.language.sae_layouts import CONFIG, LAYOUTS, SAE_LENS, locate
 from belief_lab.language.sae_registry import Entry
+from belief_lab.language.wiring import replacing
 from belief_lab.runs.files import as_arrays
 from belief_lab.runs.stages import Source, Stage
 from belief_lab.runs.store import is_whole, read_json
@@ -144,7 +144,9 @@ def fetch_sae(release: str, sae_id: str, revision: str | None = None) -> SAE:
     with (
         _loading(f"{release} {sae_id}"),
         hub.hub_errors(repository),
-        patch.multiple(loaders, hf_hub_download=download, get_safetensors_tensor_shapes=shapes),
+        # sae-lens has no option for a revision, or for using the cache without the network.
+        replacing(loaders, "hf_hub_download", download),
+        replacing(loaders, "get_safetensors_tensor_shapes", shapes),
     ):
         if entry:
             sae = _listed(SAE.from_pretrained(entry.release, entry.id), entry)

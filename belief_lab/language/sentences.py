@@ -13,9 +13,11 @@ import numpy as np
 
 from belief_lab.errors import require
 from belief_lab.language.framing import Framed, Framing
-from belief_lab.language.models import ModelSource, load_model, loading, revision
+from belief_lab.language.models import ModelSource, load_model, loading, whereabouts
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
+from belief_lab.language.tokens import check_embedded
+from belief_lab.language.weights import RENAMED, check_loaded
 from belief_lab.runs.stages import Job, Source
 from belief_lab.settings.sentences import EmbeddingSettings
 
@@ -69,18 +71,33 @@ def load_encoder(
     return checked
 
 
+def load_sentence_model(source: Source, device: str, dtype: Any) -> Any:
+    """A sentence-transformers model, none of whose weights was drawn at random."""
+    from sentence_transformers import SentenceTransformer
+    from transformers import PreTrainedModel
+
+    name, at = whereabouts(source)
+    options = {"dtype": dtype, "key_mapping": RENAMED}
+    with loading(source):
+        model = SentenceTransformer(name, revision=at, device="cpu", model_kwargs=options)
+    for part in model.modules():
+        if isinstance(network := getattr(part, "auto_model", None), PreTrainedModel):
+            check_loaded(network, source.location)
+            network.get_input_embeddings().register_forward_pre_hook(
+                partial(_check_tokens, part.tokenizer)
+            )
+    return model.to(device)
+
+
+def _check_tokens(tokenizer: Any, table: Any, given: tuple[Any, ...]) -> None:
+    check_embedded(tokenizer, int(given[0].max()), len(table.weight))
+
+
 def _sentence_model(source: Source, settings: EmbeddingSettings, job: Job) -> Any:
     import torch
-    from sentence_transformers import SentenceTransformer
 
     dtype = torch.bfloat16 if job.precision == "bf16-mixed" else torch.float32
-    with loading(source):
-        model = SentenceTransformer(
-            source.location,
-            revision=revision(source),
-            device=job.device,
-            model_kwargs={"dtype": dtype},
-        )
+    model = load_sentence_model(source, job.device, dtype)
     if callable(model.tokenizer):  # static embeddings have neither padding nor a length limit
         model.max_seq_length = min(model.max_seq_length or settings.max_tokens, settings.max_tokens)
         model.tokenizer.padding_side = "right"
@@ -91,13 +108,16 @@ def _sentence_model(source: Source, settings: EmbeddingSettings, job: Job) -> An
 def _embeddings(
     model: Any, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
 ) -> Encoded:
+    from belief_lab.language.products import fast_products
+
     prompt, after = encoder.framing.around()
     if encoder.framing.prompt is None:
         prompt = model.prompts.get(model.default_prompt_name) or ""
     texts = [text + after for text in texts]
-    vectors = model.encode(
-        texts, prompt=prompt, batch_size=settings.batch_size, show_progress_bar=False
-    )
+    with fast_products():
+        vectors = model.encode(
+            texts, prompt=prompt, batch_size=settings.batch_size, show_progress_bar=False
+        )
     truncated = np.zeros(len(texts), bool)
     if callable(model.tokenizer):
         tokens = model.tokenizer([prompt + text for text in texts], verbose=False)["input_ids"]
@@ -131,10 +151,9 @@ def _residuals(
     import torch
 
     framed = frame(model, encoder, settings, texts)
-    order = np.argsort([len(each.tokens) for each in framed], kind="stable")
+    lengths = np.array([len(each.tokens) for each in framed])
     vectors = np.empty((len(encoder.sites), len(texts), model.width), np.float32)
-    for start in range(0, len(texts), settings.batch_size):
-        batch = order[start : start + settings.batch_size]
+    for batch in model.batches(lengths, settings.batch_size):
         tokens, real = padded([framed[n].tokens for n in batch])
         mask = torch.from_numpy(real).to(model.device, torch.long)
         streams = model.read(tokens, encoder.sites, attention_mask=mask, use_cache=False)

@@ -1,12 +1,12 @@
 """A model's sizes, read from its config without loading it."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from belief_lab.errors import UserError, require
 from belief_lab.language.models import config_file
-from belief_lab.runs.store import read_json
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Sizes:
 def read_sizes(name: str | Path) -> Sizes:
     file = config_file(name)
     try:
-        config = read_json(file)
+        config = json.loads(file.read_bytes())
         config |= config.get("text_config") or {}
     except (ValueError, AttributeError, TypeError):
         raise UserError(f"{file} is damaged; save or download the model again.") from None

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import numpy as np
 
@@ -26,6 +25,11 @@ def trial_tokens(model: Model) -> np.ndarray:
     """Two texts that differ only in their last token."""
     tokens = np.array([[0, 1, 2], [0, 1, 3]]) + model.vocabulary // 2
     return tokens[:, -model.context :] % model.vocabulary
+
+
+def trial_text(vocabulary: int) -> np.ndarray:
+    """One text of eight ordinary tokens: (1, 8)."""
+    return (np.arange(8)[None] + vocabulary // 2) % vocabulary
 
 
 def is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
@@ -96,9 +100,53 @@ def resuming(
     with ExitStack() as stack:
         for block in range(int(site.depth) if skip else 0):
             original = model.bridge.blocks[block].original_component
-            stack.enter_context(patch.object(original, "forward", skip))
+            stack.enter_context(replacing(original, "forward", skip))
         stack.enter_context(model.bridge.get_hook_point(str(site)).register_forward_pre_hook(put))
         yield
+
+
+@contextmanager
+def replacing(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Within this, an attribute has another value. One that was inherited is so again after it."""
+    before = dict(vars(owner))
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if name in before:
+            setattr(owner, name, before[name])
+        else:
+            delattr(owner, name)
+
+
+@contextmanager
+def evaluating(bridge: Any) -> Iterator[None]:
+    """Within this, no module drops anything out. Each has its own mode again after it."""
+    modules = {*bridge.modules(), *bridge.original_model.modules()}
+    training = [module for module in modules if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def hook_block(block: Any, site: Site, edit: Callable[[Tensor], Tensor]) -> Any:
+    """Edit the stream before or after a Hugging Face block, until the handle is removed."""
+
+    def before(_: Any, given: tuple, named: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        if given:
+            return (edit(given[0]), *given[1:]), named
+        return given, named | {"hidden_states": edit(named["hidden_states"])}
+
+    def after(_: Any, given: tuple, output: Any) -> Any:
+        return (edit(output[0]), *output[1:]) if isinstance(output, tuple | list) else edit(output)
+
+    if site.place == "pre":
+        return block.register_forward_pre_hook(before, with_kwargs=True)
+    return block.register_forward_hook(after)
 
 
 def replaced(site: Site | None, old: Tensor, new: Tensor) -> Tensor:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.sparse.csgraph import connected_components
 
 from belief_lab.errors import UserError, require
 from belief_lab.stats.arrays import Array
 
 ROUNDING = 1e-9
 CHECKED_WORDS = 4096
+MOST_MIXED_STATES = 1024
 Matrices = list[list[list[float]]]
 
 
@@ -124,6 +126,13 @@ def from_matrices(matrices: Matrices, start: list[float] | None = None) -> Hmm:
     )
     n = table.shape[1]
     if start is None:
+        closed = _closed_classes(table.sum(0))
+        require(
+            len(closed) == 1,
+            f"This HMM has {len(closed)} sets of states that it never leaves, such as {closed[0]}"
+            f" and {closed[-1]}, so it has no one stationary distribution. Give it as an hmm with"
+            " `start`, the probability of each first state.",
+        )
         balance = np.r_[table.sum(0).T - np.eye(n), np.ones((1, n))]
         steady = np.linalg.lstsq(balance, np.eye(n + 1)[-1])[0]
         start = (steady * (steady > 1e-12)).tolist()  # evidence would magnify a rounding error
@@ -133,6 +142,14 @@ def from_matrices(matrices: Matrices, start: list[float] | None = None) -> Hmm:
         f"An HMM's start must be {n} probabilities that sum to 1.",
     )
     return Hmm(table, first, np.ones(n))
+
+
+def _closed_classes(transitions: np.ndarray) -> list[list[int]]:
+    """The sets of states that reach each other and no other state."""
+    moves = transitions > 0
+    count, labels = connected_components(moves, connection="strong")
+    classes = [labels == label for label in range(count)]
+    return sorted(np.flatnonzero(own).tolist() for own in classes if not moves[own][:, ~own].any())
 
 
 def generalised(matrices: Matrices, start: list[float], readout: list[float]) -> Hmm:
@@ -159,6 +176,11 @@ def mix(parts: Sequence[Hmm], weights: Sequence[float] | None = None) -> Hmm:
     require(
         len(shares) == len(parts) and (shares > 0).all() and abs(shares.sum() - 1) < 1e-6,
         f"A mixture's weights must be {len(parts)} positive numbers that sum to 1.",
+    )
+    states = sum(len(part.start) for part in parts)
+    require(
+        states <= MOST_MIXED_STATES,
+        f"A mixture has {states:,} states in all; the limit is {MOST_MIXED_STATES:,}.",
     )
     size = max(part.vocabulary for part in parts)
     padded = [np.pad(p.matrices, [(0, size - p.vocabulary), (0, 0), (0, 0)]) for p in parts]

@@ -1,25 +1,70 @@
+"""Reading and writing step by step equals one whole pass of Hugging Face's own model."""
+
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
 
 from belief_lab.language import cursor
+from belief_lab.language.generation import generate
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.language.sites import Site
+from belief_lab.language.stepwise import cached_length
 from belief_lab.runs.stages import Job
-from tests import tiny_models
+from tests.language_runs import reference_model
+from tests.tiny_models import CONTEXT, save_native, save_wiring
+
+CACHED = dict.fromkeys(["gpt2", "gemma2", "mistral", "gpt_neo", "qwen3.5"], CONTEXT)
+CACHED |= {"longrope": 20, "mamba": 0, "rwkv": 0}
+TOKENS = np.random.default_rng(0).integers(3, 300, (3, 30))
+close = partial(torch.testing.assert_close, atol=5e-4, rtol=5e-4)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "gemma2", "native"])
-def test_pieces_and_branches_equal_one_pass(name, tmp_path, monkeypatch):
-    model = load_model(model_source(getattr(tiny_models, f"save_{name}")(tmp_path)), Job())
-    rng, length = np.random.default_rng(0), min(40, model.context)
-    tokens, marked = rng.integers(9, size=(3, length)), rng.random((3, length)) < 0.5
-    marked[1] = False
-    monkeypatch.setattr(cursor, "PIECE", 7)
-    whole = model.gather(tokens, [Site(1), FINAL], marked)
-    np.testing.assert_allclose(cursor.gather(model, tokens, [Site(1)], marked), whole, atol=2e-4)
-    tokens[:, :-3], place = tokens[0, :-3], cursor.Cursor.start(model)
-    place.advance(tokens[0, :-3])
+@pytest.fixture(scope="module", params=CACHED)
+def pair(request, tmp_path_factory):
+    """A model, and the logits of one whole pass of its reference."""
+    folder = save_wiring(tmp_path_factory.mktemp("model"), request.param)
+    model, reference = load_model(model_source(folder), Job()), reference_model(folder)
+    assert cached_length(model) == CACHED[request.param]
+    return model, lambda tokens: reference(torch.from_numpy(tokens), use_cache=False).logits
+
+
+def test_a_text_read_in_pieces_equals_one_pass_whatever_shares_its_batch(pair, monkeypatch):
+    model, whole = pair
+    marked = np.arange(30) < np.array([[30], [0], [17]])
+    expected = torch.cat([whole(TOKENS[:1])[0], whole(TOKENS[2:, :17])[0]])
+    for piece in (7, 512):
+        monkeypatch.setattr(cursor, "PIECE", piece)
+        close(model.logits(*cursor.gather(model, TOKENS, [], marked)), expected)
+
+
+def test_each_step_of_a_branch_equals_one_pass_over_the_text_so_far(pair):
+    model, whole = pair
+    tokens, place = TOKENS.copy(), cursor.Cursor.start(model)
+    tokens[:, :16] = tokens[0, :16]
+    place.advance(tokens[0, :16])
     for _ in range(2):
-        [final] = place.branch(3).read(tokens[:, -3:])
-        np.testing.assert_allclose(final, model.read(tokens, [FINAL])[0][:, -3:], atol=2e-4)
+        branch = place.branch(3)
+        for first, end in [(16, 19), (19, 20), (20, 21), (21, 23)]:
+            [final] = branch.read(tokens[:, first:end])
+            close(model.logits(final), whole(tokens[:, :end])[:, first:])
+
+
+@pytest.mark.parametrize("longest", [15, 19])
+def test_each_generated_token_follows_one_pass_over_the_text_so_far(pair, longest):
+    model, whole = pair
+    prompts, seen = [TOKENS[0, :longest], TOKENS[1, :2]], []
+    new = generate(model, prompts, 4, choose=lambda x: seen.append(x) or x.argmax(1))
+    for row, prompt in enumerate(prompts):
+        for step, logits in enumerate(seen):
+            close(logits[row], whole(np.r_[prompt, new[row, :step]][None])[0, -1])
+
+
+def test_a_toy_reads_its_text_again(tmp_path):
+    model, tokens = load_model(model_source(save_native(tmp_path)), Job()), TOKENS[:1, :16] % 9
+    place = cursor.Cursor.start(model)
+    place.advance(tokens[0, :-3])
+    expected = [stream[:, -3:] for stream in model.read(tokens, [Site(1), FINAL])]
+    close(place.read(tokens[:, -3:], [Site(1)]), expected)

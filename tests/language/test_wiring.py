@@ -13,6 +13,7 @@ from belief_lab.language.generation import generate
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL, Start
 from belief_lab.language.sites import Site
+from belief_lab.language.stepwise import cached_length
 from belief_lab.runs.stages import Job
 from belief_lab.steering.edits import Edit
 from tests.language_runs import blocks_of, reference_model
@@ -122,13 +123,13 @@ def test_resuming_runs_no_earlier_block_unless_a_later_one_uses_its_keys(wired):
         model.read(TOKENS, [FINAL], start=start)
 
 
-def test_batched_steering_equals_reading_each_text_again_for_each_token(wired, capsys):
+def test_batched_steering_equals_reading_each_text_again_for_each_token(wired):
     name, model, reference = wired
     prompts, seen = [TOKENS[0].numpy(), TOKENS[1, :1].numpy(), TOKENS[2, :7].numpy()], []
     site = Site(1, "mid" if name in MIDDLES else "post")
     edit = Edit(site, PUSH[:, :1].numpy(), np.tile(np.arange(4) < 2, (3, 1)))
     new = generate(model, prompts, 4, edit=edit, choose=lambda x: seen.append(x) or x.argmax(1))
-    assert ("writes slowly" in capsys.readouterr().out) == (name == "mamba")
+    assert (cached_length(model) == 0) == (name == "mamba")
     for row, prompt in enumerate(prompts):
         text, last = torch.from_numpy(np.r_[prompt, new[row, :-1]]), len(prompt) - 1
         push = torch.zeros(1, len(text), WIDTH)

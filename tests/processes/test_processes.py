@@ -241,7 +241,7 @@ ABSORBING = [[0.9, 0.1], [0, 1]], [[0.8, 0.2], [0.1, 0.9]]
         (chain([[0, 1], [1, 0]], [[0.8, 0.2], [0.1, 0.9]], start=[1, 0]), False),
         (chain([[0, 1], [1, 0]], [[0.8, 0.2], [0.1, 0.9]]), True),
         (chain([[0.9, 0.1], [0.3, 0.7]], [[0.5, 0.5], [0.5, 0.5]], start=[1, 0]), False),
-        (chain(np.eye(2), [[0.8, 0.2], [0.1, 0.9]]), True),
+        (chain(np.eye(2), [[0.8, 0.2], [0.1, 0.9]], start=[0.5, 0.5]), True),
         (COINS, True),
     ],
 )
@@ -259,3 +259,18 @@ def test_rounding_leaves_no_belief_in_the_states_before_an_absorbing_one(stay):
     moves = np.array([[stay, 1 - stay, 0], [0, stay, 1 - stay], [0, 0, 1]])
     chain = from_matrices(np.einsum("ij,jk->kij", moves, [[0.8, 0.2], [0.5, 0.5], [0.1, 0.9]]))
     assert chain.start[:2].tolist() == [0, 0] and not chain.is_informative
+
+
+def test_a_chain_with_two_closed_classes_needs_its_start():
+    stuck = [[[1, 0, 0], [0, 0, 0], [0.5, 0, 0]], [[0, 0, 0], [0, 1, 0], [0, 0.5, 0]]]
+    with pytest.raises(UserError, match=r"\[0\] and \[1\].*`start`"):
+        from_matrices(stuck)
+    assert from_matrices(stuck, [0.25, 0.75, 0]).probability([1, 1]) == 0.75
+    leaking = [[[1, 0], [0.5, 0]], [[0, 0], [0, 0.5]]]
+    np.testing.assert_allclose(from_matrices(leaking).start, [1, 0])
+
+
+def test_a_mixture_has_a_limit_on_its_states():
+    chains = [{"kind": "markov", "states": 64, "stay": 0.5}] * 17
+    with pytest.raises(UserError, match="1,088 states"):
+        build_component({"kind": "mixture", "components": chains})
