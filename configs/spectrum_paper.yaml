@@ -17,3 +17,4 @@ representations:
 probes:  # fixed, as published; these penalties suit sentence models and underrate a residual stream
   alpha: 1.0
   c: 1.0
+  centre: false

@@ -36,8 +36,8 @@ class Layout(NamedTuple):
     rows: list[Row]
     above: list[int]
     encoding: str | None
-    independent: bool
-    """Whether the user said that the rows have no groups."""
+    declined: set[str]
+    """The roles that the user set to `none`. For `group`, that says the rows are independent."""
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names[column] else f"column {column}"
@@ -62,13 +62,15 @@ class Layout(NamedTuple):
         def cells(column: int) -> list[str]:
             return [folded(row.cells[column]) for row in rows]
 
-        given, spare = None, {}
+        given, spare, infer = None, {}, "group" not in self.declined
         if (column := self.columns.get("group")) is not None:
             given = Groups.of(
                 cells(column), f"Rows of one group in {self.title(column)} stay together."
             )
-        elif not self.independent:
-            free = [n for n in range(len(self.names)) if n not in self.columns.values()]
+        elif infer:
+            left_out = {name for role in self.declined for name in USUAL[role].split()}
+            free = [n for n, name in enumerate(self.names) if name not in left_out]
+            free = [n for n in free if n not in self.columns.values()]
             spare = {self.title(n).removeprefix("column "): cells(n) for n in free}
         return table_groups(
             texts,
@@ -77,7 +79,7 @@ class Layout(NamedTuple):
             given=given,
             columns=spare,
             tiers=tiers,
-            infer=not self.independent,
+            infer=infer,
         )
 
 
@@ -103,7 +105,8 @@ def find_layout(
         cells += [""] * (len(names) - len(cells))
     columns = _roles(_columns(rows), names, given, list(roles))
     exports.refuse_summaries(rows, columns["text"], columns.values())
-    return Layout(columns, names, rows, above, table.encoding, given.get("group") == NONE)
+    declined = {role for role, name in given.items() if name == NONE}
+    return Layout(columns, names, rows, above, table.encoding, declined)
 
 
 def _key(name: object) -> str:

@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 import yaml
 
-from belief_lab.datamodules.columns import NONE, Layout, find_layout
+from belief_lab.datamodules.columns import NONE, Layout, find_layout, folded
 from belief_lab.datamodules.numbers import as_number, is_number, read_scores
-from belief_lab.datamodules.tables import TOP_ROWS, Row, check_rows, read_table
+from belief_lab.datamodules.tables import TOP_ROWS, Row, read_table
 from belief_lab.errors import UserError, require
-from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels, link_blocks, number_keys
+from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels
 from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
 from belief_lab.probing.vectors import fingerprints, rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
+from belief_lab.stats.groups import Groups, number_keys
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
 BUNDLED_NOTE = (
@@ -30,6 +31,7 @@ BUNDLED_NOTE = (
 )
 BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of the score."
 RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
+MAX_ROWS = 100_000
 MAX_CHARACTERS = 20_000
 MAX_ARRAY_BYTES = 4_000_000_000
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "."}
@@ -53,7 +55,9 @@ class Rated:
     skipped: list[int]
     notes: list[str]
     """How the file was read, in sentences."""
+    groups: Groups
     grouped: bool
+    """Whether the file names its groups."""
     bundled: bool = False
 
     def sample(self, count: int | None, bins: int, rng: np.random.Generator) -> "Rated":
@@ -61,14 +65,16 @@ class Rated:
         if count is None or count >= len(self.rows):
             return self
         kept = np.sort(rng.permutation(len(self.rows))[:count])
-        labels, tiers = self.labels.take(kept), self.tiers
-        labels = replace(labels, block=number_keys(labels.block.tolist()))
+        groups, tiers = self.groups.take(kept), self.tiers
+        labels = replace(self.labels.take(kept), block=groups.ids)
         if BINNED_NOTE in self.notes:
             tier, tiers = quantile_tiers(labels.score, bins)
             labels = replace(labels, tier=tier)
         texts = self.texts and [self.texts[n] for n in kept]
         vectors = None if self.vectors is None else self.vectors[kept]
-        taken = replace(self, texts=texts, vectors=vectors, labels=labels, tiers=tiers)
+        taken = replace(
+            self, texts=texts, vectors=vectors, labels=labels, tiers=tiers, groups=groups
+        )
         note = f"A random {count:,} of these {len(self.rows):,} rows are used."
         rows, repeated = [self.rows[n] for n in kept], count - len(set(taken.contents()))
         return replace(taken, rows=rows, repeated=repeated, notes=[*self.notes, note])
@@ -90,6 +96,7 @@ class Rated:
         return [
             f"Read {len(score):,} rows; {self.repeated:,} repeated, {len(self.skipped):,} skipped.",
             *self.notes,
+            *self.groups.describe(),
             f"Scores run from {span}, mean {mean:.{digits}g}.",
             f"Tiers, low to high: {tiers}.",
             *([f"First row: {self.texts[0][:70]!r}; checksum {checksum}."] if self.texts else []),
@@ -124,6 +131,8 @@ def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any
             if columns[f"{role}_column"] is not None
         }
     shared = {n: v for n, v in columns.items() if v and folded(str(v).replace("_", " ")) in known}
+    if folded(str(other.group_column)) == NONE:  # one file's independence says nothing of another's
+        shared.pop("group_column", None)
     tiers = {folded(str(name)) for name in _as_list(other.tier_order or [])}
     if tiers and tiers <= {folded(cell) for row in table.rows for cell in row.cells}:
         shared["tier_order"] = other.tier_order
@@ -146,29 +155,37 @@ def _read_vectors(path: Path, bins: int) -> Rated:
         raise
     except (zipfile.BadZipFile, ValueError, EOFError):
         raise UserError("It is not a whole npz of plain arrays; save it with np.savez.") from None
-    check_rows(len(np.atleast_1d(vectors)))
+    _check_rows(len(np.atleast_1d(vectors)))
     rated = rate_vectors(vectors, score, tier, groups, bins)
     assert isinstance(rated.vectors, np.ndarray)
     notes = [f"Vectors have {rated.vectors.shape[1]:,} columns."]
-    notes += [BINNED_NOTE] * (tier is None) + [RANKED_NOTE] * (score is None)
-    notes += [_groups_note(rated.labels)] * (groups is not None)
-    rows = list(range(len(rated.vectors)))
+    if tier is None:
+        notes.append(BINNED_NOTE)
+    if score is None:
+        notes.append(RANKED_NOTE)
     return Rated(
-        None,
-        rated.vectors,
-        rated.labels,
-        rated.tiers,
-        rows,
-        rated.repeated,
-        [],
-        notes,
-        groups is not None,
+        texts=None,
+        vectors=rated.vectors,
+        labels=rated.labels,
+        tiers=rated.tiers,
+        rows=list(range(len(rated.vectors))),
+        repeated=rated.repeated,
+        skipped=[],
+        notes=notes,
+        groups=rated.groups,
+        grouped=groups is not None,
     )
 
 
+def _check_rows(count: int) -> None:
+    require(count <= MAX_ROWS, f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
+
+
 def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
+    _check_rows(len(layout.rows))
     roles = ", ".join(f"{role} from {layout.title(n)}" for role, n in layout.columns.items())
-    notes = [BUNDLED_NOTE] * bundled + [f"Columns: {roles}.", *layout.encoding_notes()]
+    notes = [BUNDLED_NOTE] if bundled else []
+    notes += [f"Columns: {roles}.", *layout.encoding_notes()]
     if layout.above:
         notes.append(f"Passed over as titles: {_listed(layout.above)}.")
     rows, lacking = _complete(layout, settings.tier_order)
@@ -190,21 +207,29 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
     )
     if "tier" in cells:
         tier, tiers, note = _order_tiers(cells["tier"], numbers, score, settings.tier_order)
-        notes += [note] + [RANKED_NOTE] * (score is None)
-        score = tier.astype(float) if score is None else score
+        notes.append(note)
+        if score is None:
+            notes.append(RANKED_NOTE)
+            score = tier.astype(float)
     else:
         require(not settings.tier_order, "data.tier_order is set, but there is no tier column.")
         assert score is not None  # a layout has one or the other
         tier, tiers = quantile_tiers(score, settings.bins)
         notes.append(BINNED_NOTE)
-    content = number_keys([folded(text) for text in texts])
-    groups = number_keys([folded(cell) for cell in cells["group"]]) if "group" in cells else None
-    labels = Labels(score, tier, link_blocks(content, groups))
-    notes += [_groups_note(labels)] * (groups is not None)
-    repeated = len(texts) - 1 - int(content.max())
-    skipped = sorted(number for numbers in lacking.values() for number in numbers)
+    given_tiers = tier if "tier" in cells else None
+    groups = layout.groups(rows, texts, score, categorical=False, tiers=given_tiers)
     return Rated(
-        texts, None, labels, tiers, numbers, repeated, skipped, notes, "group" in cells, bundled
+        texts=texts,
+        vectors=None,
+        labels=Labels(score, tier, groups.ids),
+        tiers=tiers,
+        rows=numbers,
+        repeated=len(texts) - len(set(map(folded, texts))),
+        skipped=sorted(number for numbers in lacking.values() for number in numbers),
+        notes=notes,
+        groups=groups,
+        grouped="group" in cells,
+        bundled=bundled,
     )
 
 
@@ -256,10 +281,6 @@ def _text(cell: str, number: int) -> str:
     except UnicodeEncodeError:
         raise UserError(f"Row {number} holds half of a Unicode character; mend it.") from None
     return unicodedata.normalize("NFC", cell)
-
-
-def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def label_key(name: str) -> str:
@@ -328,10 +349,6 @@ def _as_list(order: str | Sequence) -> Sequence:
         return yaml.load(f"[{order.strip().strip('[]')}]", yaml.BaseLoader)
     except yaml.YAMLError:
         return order.split(",")
-
-
-def _groups_note(labels: Labels) -> str:
-    return f"The rows form {labels.block.max() + 1:,} independent groups."
 
 
 def _listed(numbers: Sequence[int]) -> str:

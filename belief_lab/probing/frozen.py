@@ -1,7 +1,7 @@
 """The linear probes that a run keeps: fitted on all its rows, and frozen."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from belief_lab.errors import require
 from belief_lab.probing.ablation import unit
 from belief_lab.probing.holdouts import Labels, Matrix
 from belief_lab.probing.linear import fit_logistic, fit_ridge
-from belief_lab.probing.scaling import centre_of, unit_rows
+from belief_lab.probing.scaling import unit_rows
 
 WEIGHTS = ("score_weights", "score_bias", "direction", "tier_weights", "tier_bias")
 
@@ -28,24 +28,12 @@ class FrozenProbe:
     """What a dense row loses before it is scaled to length 1."""
     idf: np.ndarray | None = None
     """Of TF-IDF's terms."""
-    uncentred: "FrozenProbe | None" = None
-    """Stored under the plain names, which must always read rows that are only scaled."""
 
     @classmethod
     def of(cls, stored: dict[str, np.ndarray]) -> Self:
-        own: dict[str, Any] = {name: stored[name] for name in WEIGHTS}
-        plain = cls(**own, idf=stored.get("idf"))
-        if "centre" not in stored:
-            return plain
-        own = {name: stored[f"centred_{name}"] for name in WEIGHTS}
-        return cls(**own, centre=stored["centre"], uncentred=plain)
-
-    def arrays(self) -> dict[str, np.ndarray | None]:
-        own = {name: getattr(self, name) for name in WEIGHTS}
-        if self.uncentred is None:
-            return own | {"idf": self.idf}
-        centred = {f"centred_{name}": values for name, values in own.items()}
-        return self.uncentred.arrays() | centred | {"centre": self.centre}
+        """A centred run of format 1 stored its probes under names that start with `centred_`."""
+        own = {name: stored.get(f"centred_{name}", stored[name]) for name in WEIGHTS}
+        return cls(**own, centre=stored.get("centre"), idf=stored.get("idf"))
 
     def score(self, x: Matrix) -> np.ndarray:
         return self._scaled(x) @ self.score_weights + self.score_bias
@@ -73,18 +61,3 @@ def freeze(x: Matrix, labels: Labels, alpha: float, c: float) -> FrozenProbe:
     if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
         weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
     return FrozenProbe(ridge.weights, np.reshape(ridge.bias, 1), unit(ridge.weights), weights, bias)
-
-
-def freeze_centred(x: np.ndarray, labels: Labels, alpha: float, c: float) -> FrozenProbe:
-    """Both probes of rows as the model gives them, and a like pair for rows that are only scaled.
-
-    The second pair is fitted to rows of the first's spread, so that the penalties suit it too.
-    """
-    centre, rows = centre_of(x), unit_rows(x)
-    mean, spread = centre_of(rows), np.sqrt(rows.var(axis=0, dtype=float).sum()) or 1
-    plain = freeze(((rows - mean) / spread).astype(np.float32), labels, alpha, c)
-    score, tier = plain.score_weights / spread, plain.tier_weights / spread
-    score_bias, tier_bias = plain.score_bias - score @ mean, plain.tier_bias - tier @ mean
-    uncentred = FrozenProbe(score, score_bias, plain.direction, tier, tier_bias)
-    centred = freeze(unit_rows(x, centre), labels, alpha, c)
-    return replace(centred, centre=centre, uncentred=uncentred)

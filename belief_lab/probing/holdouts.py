@@ -1,15 +1,15 @@
 """Train-test splits that never look at the labels and never part related rows."""
 
 import heapq
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from belief_lab.errors import require
+from belief_lab.stats.groups import Groups, join, number_keys  # noqa: F401
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -47,19 +47,8 @@ class Labels:
         return Labels(self.score[rows], self.tier[rows], self.block[rows])
 
 
-def number_keys(keys: Sequence[Hashable]) -> np.ndarray:
-    """Equal keys get equal numbers, from 0 in order of first appearance."""
-    seen: dict[Hashable, int] = {}
-    return np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)
-
-
 def link_blocks(content: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Join rows that share their content or their group, directly or through other rows."""
-    if groups is None:
-        return content
-    n = len(content)
-    links = sparse.coo_array((np.ones(n), (content, n + groups)), shape=(2 * n, 2 * n))
-    return number_keys(connected_components(links, directed=False)[1][content].tolist())
+    return content if groups is None else join(Groups.of(content), Groups.of(groups)).ids
 
 
 def make_holdouts(
@@ -73,7 +62,8 @@ def make_holdouts(
     require(
         len(sizes) >= parts,
         f"The rows form {len(sizes)} independent group(s), counting groups that share a sentence"
-        f" as one, and splitting needs {parts}. Use finer groups, or lower --splits.parts.",
+        f" or its near copy as one, and splitting needs {parts}. Add distinct rows, give finer"
+        " groups in --data.group_column, or lower --splits.parts.",
     )
     holdouts: list[Holdout] = []
     while len(holdouts) < count:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from belief_lab.errors import UserError, require
-from belief_lab.probing.holdouts import Matrix, number_keys
+from belief_lab.probing.holdouts import Matrix
+from belief_lab.stats.groups import Groups
 
 
 def as_vectors(values: Any) -> Matrix:
@@ -31,11 +32,10 @@ def as_column(name: str, values: Any, n: int) -> np.ndarray:
     return _one_each(name, _numbers(name, values), n).astype(np.float64)
 
 
-def as_groups(values: Any, n: int) -> np.ndarray:
-    """Numbered from 0."""
+def as_groups(values: Any, n: int) -> Groups:
     keys = _one_each("groups", _plain("groups", values), n)
     _refuse(np.flatnonzero(_missing(keys)), "groups", "holds NaN or nothing")
-    return number_keys(keys.tolist())
+    return Groups.of(keys.tolist(), "Rows of one given group stay together.")
 
 
 def as_texts(values: Any) -> list[str]:

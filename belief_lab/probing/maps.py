@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import isfunction
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
@@ -45,8 +44,11 @@ def compiled_on_first_use() -> Iterator[None]:
 
         return decorate
 
-    with patch.object(numba, "njit", deferred):
+    numba.njit = deferred
+    try:
         yield
+    finally:
+        numba.njit = njit
 
 
 # Numba raises the OpenMP thread count that torch shares. This puts it back afterwards.

@@ -41,13 +41,16 @@ class Gain:
     high: float
 
 
-def paired_gain(ours: np.ndarray, baseline: np.ndarray, test_to_train: float) -> Gain:
+def paired_gain(
+    ours: np.ndarray, baseline: np.ndarray, test_to_train: float, *, groups: int
+) -> Gain:
     """The gain over a baseline on the same splits, with the corrected resampled t interval.
 
     Splits share training rows, so the variance of the mean is taken as
     (1 / splits + test rows / training rows) times the variance over splits (Nadeau and Bengio).
+    More splits of a few groups bring nothing new, so the groups limit the degrees of freedom.
     """
     difference = np.asarray(ours) - np.asarray(baseline)
     error = difference.std(ddof=1) * np.sqrt(1 / len(difference) + test_to_train)
-    mean, reach = difference.mean(), stats.t.ppf(0.975, len(difference) - 1) * error
+    mean, reach = difference.mean(), stats.t.ppf(0.975, min(len(difference), groups) - 1) * error
     return Gain(float(mean), float(mean - reach), float(mean + reach))

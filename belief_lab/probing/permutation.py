@@ -18,22 +18,23 @@ TIE = 1e-9
 def shuffles(block: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """For each row, the row whose labels it takes in each draw: (rows, draws).
 
-    A block takes the labels of one other block of its pool, in random order. Among blocks of
-    one size that is a permutation. Where sizes differ, the donor's labels are cut short or
-    repeated, which keeps labels at least as clustered as they were.
+    A block takes the labels of one other block of its pool, in their order from a random
+    start, so neighbours' labels stay alike. Among blocks of one size that is a permutation. Where
+    sizes differ, the donor's labels are cut short or repeated, which keeps labels at least as
+    clustered as they were.
     """
     _, index, sizes = np.unique(block, return_inverse=True, return_counts=True)
     starts = np.cumsum(sizes) - sizes
-    place = np.empty(len(block), int)
-    place[np.argsort(index, kind="stable")] = np.arange(len(block)) - np.repeat(starts, sizes)
+    order, place = np.argsort(index, kind="stable"), np.empty(len(block), int)
+    place[order] = np.arange(len(block)) - np.repeat(starts, sizes)
     pools = _pools(sizes)
     sources = np.empty((len(block), draws), int)
     for draw in range(draws):
         donor = np.empty(len(sizes), int)
         for pool in pools:
             donor[pool] = rng.permutation(pool)
-        mixed = np.lexsort((rng.random(len(block)), index))
-        sources[:, draw] = mixed[starts[donor[index]] + place % sizes[donor[index]]]
+        turn = (rng.random(len(sizes)) * sizes[donor]).astype(int)
+        sources[:, draw] = order[starts[donor[index]] + (place + turn[index]) % sizes[donor[index]]]
     return sources
 
 

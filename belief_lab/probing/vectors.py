@@ -16,15 +16,22 @@ from belief_lab.probing.holdouts import (
     Labels,
     Matrix,
     check_holdouts,
-    link_blocks,
     make_holdouts,
-    number_keys,
 )
 from belief_lab.probing.inputs import as_column, as_groups, as_vectors
 from belief_lab.probing.penalties import AUTO, Penalty
 from belief_lab.probing.scaling import dense_features
 from belief_lab.probing.study import Findings, study
 from belief_lab.probing.tiers import quantile_tiers
+from belief_lab.stats.copies import noted_copies
+from belief_lab.stats.groups import Groups, join, number_keys
+from belief_lab.stats.leaks import vector_groups
+
+
+@dataclass(frozen=True)
+class VectorFindings(Findings):
+    groups: Groups
+    """The rows that were kept together: `.ids`, and `.describe()` for the reasons."""
 
 
 def probe_vectors(
@@ -38,8 +45,8 @@ def probe_vectors(
     alpha: Penalty = AUTO,
     c: Penalty = AUTO,
     random_state: int = 0,
-    centre: bool | None = None,
-) -> Findings:
+    centre: bool = True,
+) -> VectorFindings:
     """Ridge and logistic probes on 80/20 splits, with permutation tests and directional ablation.
 
     Args:
@@ -48,13 +55,13 @@ def probe_vectors(
         score: (rows,). Without it, the score is the tier's rank.
         tier: (rows,) integers, low to high. Without them, up to seven quantile bins of the score.
         groups: (rows,). A group stays on one side of each split, and is permuted as a block.
+            If unset, near copies and neighbouring rows are grouped where they share their score.
         n_splits: Train-test splits.
         n_permutations: Shuffles of the labels; no p-value is below 1 / (1 + n_permutations).
         alpha: Ridge's penalty, or "auto" to choose it inside each training split.
         c: The logistic probe's inverse penalty, or "auto".
         random_state: Seeds the splits, shuffles and controls.
-        centre: Whether dense rows lose the training rows' mean before they are scaled. If unset,
-            they do when `alpha` is "auto".
+        centre: Whether dense rows lose the training rows' mean before they are scaled.
 
     Returns:
         Frozen results, such as `.ridge.r2`, `.logistic.f1`, `.permutation.score_p`,
@@ -75,11 +82,11 @@ def probe_vectors(
     check_holdouts(rated.labels, holdouts, rated.tiers)
     x = rated.vectors
     if isinstance(x, np.ndarray):
-        features = dense_features(x, alpha == AUTO if centre is None else centre)
+        features = dense_features(x, centre is not False)
     else:
         scaled = normalize(x)
         features = lambda _: scaled  # noqa: E731
-    return study(
+    findings, _ = study(
         features,
         rated.labels,
         holdouts,
@@ -88,7 +95,8 @@ def probe_vectors(
         permutations=n_permutations,
         controls=20,
         rng=rng,
-    )[0]
+    )
+    return VectorFindings(**vars(findings), groups=rated.groups)
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,7 @@ class RatedVectors:
     tiers: list[str]
     repeated: int
     """Rows whose vector an earlier row has."""
+    groups: Groups
 
 
 def rate_vectors(
@@ -127,10 +136,13 @@ def rate_vectors(
         rank, names = quantile_tiers(scores, bins)
     else:
         raise UserError("Give a score or a tier for each row, or both.")
-    group = None if groups is None else as_groups(groups, n)
-    content = number_keys(fingerprints(x))
-    labels = Labels(scores, rank, link_blocks(content, group))
-    return RatedVectors(x, labels, names, n - 1 - int(content.max()))
+    repeats = noted_copies(number_keys(fingerprints(x)), "rows")
+    if groups is None:
+        together = vector_groups(x, repeats, scores, None if tier is None else rank)
+    else:
+        together = join(as_groups(groups, n), repeats)
+    labels = Labels(scores, rank, together.ids)
+    return RatedVectors(x, labels, names, repeated=n - repeats.count, groups=together)
 
 
 def fingerprints(x: Matrix) -> list[bytes]:

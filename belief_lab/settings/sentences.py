@@ -20,7 +20,7 @@ class RatedDataSettings:
     tier_column: str | int | None = None
     """The tiers, as names or numbers."""
     group_column: str | int | None = None
-    """Rows that belong together, such as one author's; a group is never split."""
+    """Rows that belong together, like one author's; inferred if unset, `none` if independent."""
     tier_order: str | list[str | int | float] | None = None
     """The tiers from low to high, like low,mid,high; by mean score if unset."""
     bins: int = Field(default=7, ge=2, le=50)

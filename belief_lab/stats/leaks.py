@@ -44,9 +44,10 @@ MAX_DRIFT = 0.25
 MANY_STRETCHES = 50
 """So many cost no power, so they are used without asking whether the texts are alike too."""
 SOURCE_NAME = re.compile(
-    r"author|writer|speaker|user|participant|subject|patient|document|session|thread|source"
-    r"|(?<![a-z])(doc|day|date|week|month|year)(?![a-z])"
+    r"(?<![a-z])(author|writer|speaker|user|participant|subject|patient|document|doc|session"
+    r"|thread|source|day|date|week|month|year|id)(_?(id|name|no|number))?\W*$"
 )
+"""Numbers under such a title name a source, even where the label follows them smoothly."""
 TABLE_FIX = (
     "Set --data.group_column to a column that says which rows belong together (an author, a"
     " document, a period), or to none if the rows are independent."
@@ -171,7 +172,7 @@ def _column_source(title: str, cells: list[str], label: _Label) -> _Source | Non
     numbers = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce").to_numpy(float)
     known = np.flatnonzero(np.isfinite(numbers))
     is_numeric = len(known) > 0.9 * len(filled)
-    if is_numeric and not names_source and _is_measure(numbers[known], label.vectors()[known]):
+    if is_numeric and not names_source and _is_measure(numbers[known], label.take(known)):
         return None
     return _Source(f"the column {title}", ids, may_stop=True)
 
@@ -194,11 +195,14 @@ def _follows_from(ids: np.ndarray, keys: np.ndarray) -> bool:
     return bool((ids == ids[firsts][index]).all())
 
 
-def _is_measure(numbers: np.ndarray, y: np.ndarray) -> bool:
+def _is_measure(numbers: np.ndarray, label: _Label) -> bool:
     """Another rating or a length has fractions, or the label follows it smoothly. An id has not."""
     if (numbers != numbers.round()).any():
         return True
     ids = np.unique(numbers, return_inverse=True)[1]
+    y, steps = label.vectors(), np.diff(label.values[np.lexsort((label.values, ids))])
+    if ids.max() < MAX_CLASSES and np.count_nonzero(steps) == len(set(label.values)) - 1:
+        return True  # the label is a binning of these numbers, as of stars
     powers = np.vander(ids / max(ids.max(), 1), 4 if ids.max() >= MIN_GROUPS else 3)
     rest = y - powers @ np.linalg.lstsq(powers, y)[0]
     whole, rough = explained_by(y, ids), explained_by(rest, ids)

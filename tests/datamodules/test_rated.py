@@ -201,6 +201,8 @@ def test_the_human_rated_files_are_read_whole(shared_data):
     assert len(read(shared_data / "vader_amazon.tsv").texts) == 3708
     emobank = read(shared_data / "emobank.csv", score_column="V")
     assert (len(emobank.texts), emobank.skipped) == (10_062, [])
+    for rated in (emobank, read(shared_data / "vader_amazon.tsv")):
+        assert "unbroken stretches" in " ".join(rated.describe())
     assert "None" in emobank.texts
 
 

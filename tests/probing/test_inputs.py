@@ -38,7 +38,7 @@ def test_any_kind_of_array_gives_the_same_figures(vectors):
 
 def test_a_sparse_matrix_is_probed_without_centring():
     found = figures(sparse.coo_matrix(X), alpha=np.float32(0.5))
-    assert found == pytest.approx(figures(alpha=0.5), abs=1e-4)
+    assert found == pytest.approx(figures(alpha=0.5, centre=False), abs=1e-4)
 
 
 @pytest.mark.parametrize("score", [SCORE + 1e8, SCORE + 1e12, SCORE * 1e-30, SCORE * 1e30])

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn import metrics
 
 from belief_lab.errors import UserError
-from belief_lab.probing.holdouts import Labels, link_blocks, make_holdouts, number_keys
+from belief_lab.probing.holdouts import Labels, make_holdouts
 from belief_lab.probing.layers import sweep_layers
 from belief_lab.probing.locality import error_locality
 from belief_lab.probing.metrics import confusions, paired_gain, r2, weighted_f1
@@ -15,6 +15,7 @@ from belief_lab.probing.scaling import unit_rows
 from belief_lab.probing.study import run_permutations
 from belief_lab.probing.tiers import quantile_tiers
 from belief_lab.probing.vectors import probe_vectors
+from belief_lab.stats.groups import Groups, join, number_keys
 from benchmarks.permutation_tests import plain_loop
 from benchmarks.rated_vectors import planted
 
@@ -34,7 +35,7 @@ def test_metrics_equal_scikit_learns(seed, n_tiers):
 def test_splits_keep_repeats_and_groups_together_and_hold_each_row_out_equally(seed):
     rng = np.random.default_rng(seed)
     content, groups = (number_keys(rng.integers(n, size=100).tolist()) for n in (400, 60))
-    holdouts = make_holdouts(link_blocks(content, groups), 10, 5, rng)
+    holdouts = make_holdouts(join(Groups(content), Groups(groups)).ids, 10, 5, rng)
     for holdout in holdouts:
         assert sorted([*holdout.train, *holdout.test]) == list(range(100))
         for keys in (content, groups):
@@ -112,7 +113,7 @@ def test_error_locality_by_hand():
 
 
 def test_the_gains_interval_allows_for_overlapping_splits():
-    gain = paired_gain(np.array([1.0, 2, 3, 6]), np.zeros(4), 0.25)
+    gain = paired_gain(np.array([1.0, 2, 3, 6]), np.zeros(4), 0.25, groups=100)
     assert gain.mean == 3
     assert gain.high - 3 == pytest.approx(3.18245 * np.sqrt(14 / 3 * (1 / 4 + 0.25)), rel=1e-5)
 

@@ -56,7 +56,8 @@ def test_an_offset_costs_the_default_nothing_and_a_given_penalty_is_obeyed():
     assert moved.logistic.f1 == pytest.approx(plain.logistic.f1, abs=0.02)
     given = probe_vectors(x + 3, labels.score, alpha=1, c=2, **QUICK)
     assert (given.ridge.alpha, given.logistic.c) == (1, 2)
-    assert given.ridge.r2 < 0.1 < 0.5 < plain.ridge.r2
+    squashed = probe_vectors(x + 3, labels.score, alpha=1, centre=False, **QUICK)
+    assert squashed.ridge.r2 < 0.1 < 0.5 < min(plain.ridge.r2, given.ridge.r2)
     assert probe_vectors(x + 3, labels.score, centre=False, **QUICK).ridge.r2 > 0.5
 
 

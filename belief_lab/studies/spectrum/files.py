@@ -10,6 +10,8 @@ from belief_lab.errors import UserError, require
 from belief_lab.probing.holdouts import MIN_ROWS
 from belief_lab.runs.stages import derive_seed
 from belief_lab.settings.sentences import RatedDataSettings
+from belief_lab.stats.copies import near_copies
+from belief_lab.stats.groups import number_keys
 from belief_lab.studies.spectrum.settings import SpectrumConfig
 
 
@@ -18,13 +20,14 @@ class OtherFile:
     path: str
     rated: Rated
     unseen: np.ndarray
-    """Its rows that the probed file does not hold."""
+    """Its rows of which the probed file holds no copy."""
 
     def describe(self) -> str:
         shared = len(self.rated.rows) - len(self.unseen)
+        notes = [*self.rated.notes, *self.rated.groups.take(self.unseen).describe()]
         return (
             f"Transfer to {self.path}: {len(self.unseen):,} rows, leaving out {shared:,} that are"
-            f" also in the probed file. {' '.join(self.rated.notes)}"
+            f" also in the probed file, or nearly so. {' '.join(notes)}"
         )
 
 
@@ -68,8 +71,12 @@ def _unseen(path: str, other: Rated, probed: Rated) -> np.ndarray:
         for each in (other, probed)
     ]
     require(kinds[0] == kinds[1], f"{path} holds {kinds[0]}, and the probes read {kinds[1]}.")
-    seen = set(probed.contents())
-    unseen = np.flatnonzero([content not in seen for content in other.contents()])
+    if probed.texts and other.texts:
+        content = near_copies([*probed.texts, *other.texts]).ids
+    else:
+        content = number_keys([*probed.contents(), *other.contents()])
+    seen, own = np.split(content, [len(probed.rows)])
+    unseen = np.flatnonzero(~np.isin(own, seen))
     require(
         len(unseen) >= MIN_ROWS,
         f"{path} has {len(unseen)} row(s) that are not in the probed file, and transfer needs"

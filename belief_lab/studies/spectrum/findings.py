@@ -40,10 +40,11 @@ def headlines(results: Found) -> list[Found]:
 
 def summary(results: Found) -> list[str]:
     data = "model-written and model-labelled sentences" if results["data"]["bundled"] else "rows"
-    lines = [
+    size = (
         f"{results['n_rows']:,} {data} in {len(results['tiers'])} tiers; figures are held-out means"
         f" over {results['protocol']['splits']['count']} splits."
-    ]
+    )
+    lines = [" ".join([size, *_groups(results)])]
     for name, found in results["representations"].items():
         lines.append(f"{name}: {' '.join(_sentences(found))}")
     return lines
@@ -52,16 +53,24 @@ def summary(results: Found) -> list[str]:
 def opening(results: Found) -> dict[str, str]:
     """The report's first sentences, by the question that they answer."""
     found = results["representations"]
-    read = [name for name in found if _is_read(found[name])]
+    read = [name for name in found if _is_read(found[name], len(found))]
     best = max(read or found, key=lambda name: found[name]["ridge"]["r2"])
     each = found[best]
     figure = f"R² {each['ridge']['r2']:.2f} ({_evidence(each['permutation'], 'score')})"
+    if not read and not _could_pass(each["permutation"]):
+        return {
+            "Found": f"Nothing was tested well enough to say. The best is {best}, with {figure}.",
+            "What it means": "Without enough shuffles of the labels, this R² cannot be told from"
+            " chance.",
+            "What to run next": "Test against shuffled labels with --probes.permutations 200.",
+        }
     if not read:
         return {
             "Found": "No representation was shown to hold the score. The nearest miss is"
             f" {best}, with {figure}.",
             "What it means": "A linear probe does not read this score from these rows. A weak or"
             " curved signal could still be there.",
+            "How sure": " ".join(_doubts(results)),
             "What to run next": "More rows, another model, or a layer sweep.",
         }
     steered = [
@@ -79,8 +88,22 @@ def opening(results: Found) -> dict[str, str]:
     }
 
 
-def _is_read(found: Found) -> bool:
-    return found["ridge"]["r2"] > 0 and (found["permutation"]["score_p"] or 0) <= LEVEL
+def _could_pass(test: Found) -> bool:
+    return test["score_p"] is not None and test["floor"] <= LEVEL
+
+
+def _level(test: Found, tried: int) -> float:
+    """Bonferroni's level for so many representations, or the least that the shuffles allow."""
+    return min(LEVEL, max(LEVEL / tried, test["floor"]))
+
+
+def _is_read(found: Found, tried: int) -> bool:
+    test = found["permutation"]
+    return _could_pass(test) and found["ridge"]["r2"] > 0 and test["score_p"] <= _level(test, tried)
+
+
+def _groups(results: Found) -> list[str]:
+    return results["data"].get("groups", [])
 
 
 def _rivals(results: Found, best: str) -> list[str]:
@@ -99,13 +122,10 @@ def _doubts(results: Found) -> list[str]:
         f"Every figure is from rows that its probe did not see, over"
         f" {results['protocol']['splits']['count']} splits of {results['n_rows']:,} rows."
     ]
-    if len(results["representations"]) > 1:
-        lines.append("Each p-value is for one representation, and does not allow for the others.")
-    if results["data"].get("grouped") is False:
-        lines.append(
-            "No groups were given: if rows share an author or a document, the figures are too high"
-            " and the p-values too small."
-        )
+    lines += _groups(results)
+    if (tried := len(results["representations"])) > 1:
+        level = _level(next(iter(results["representations"].values()))["permutation"], tried)
+        lines.append(f"With {tried} representations tried, a finding needs p ≤ {level:.2g}.")
     if results["protocol"]["probes"]["alpha"] != "auto":
         lines.append("Ridge's penalty was fixed, which can badly underrate a residual stream.")
     return lines
@@ -113,9 +133,7 @@ def _doubts(results: Found) -> list[str]:
 
 def _next(results: Found, best: Found, steered: bool) -> list[str]:
     steerable = any(each.get("site") for each in results["representations"].values())
-    untested = best["permutation"]["score_p"] is None
     steps = {
-        "Test against shuffled labels with --probes.permutations 200.": untested,
         "Try the probes on another rated file with --data.transfer.": not best.get("transfer"),
         "Ask whether the model uses it with --steering.enabled true.": steerable and not steered,
     }
@@ -134,7 +152,9 @@ def _sentences(found: Found) -> list[str]:
         ends = [gain["low"], gain["high"]]
         verdict = "above" if ends[0] > 0 else "below" if ends[1] < 0 else "not clear of"
         lines.append(f"Its R² is {verdict} TF-IDF's ({gain['mean']:+.2f}, {_span(ends)}).")
-    lines += [*_order(found), *_transfers(found)]
+    if not _could_pass(test) or test["score_p"] <= LEVEL:
+        lines += _order(found)
+    lines += _transfers(found)
     if found.get("steering"):
         lines.append(_steering("it", found["steering"]))
     for kind, splits in (found.get("mlp_failures") or {}).items():

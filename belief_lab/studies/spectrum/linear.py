@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from belief_lab.probing.ablation import fit_leace, refit_r2
-from belief_lab.probing.frozen import FrozenProbe, freeze, freeze_centred
+from belief_lab.probing.frozen import FrozenProbe, freeze
 from belief_lab.probing.holdouts import make_holdouts
 from belief_lab.probing.layers import Sweep, sweep_layers
 from belief_lab.probing.lexical import Lexicon, Terms, choose_terms, fit_lexicon
 from belief_lab.probing.metrics import spread
 from belief_lab.probing.penalties import Penalty
+from belief_lab.probing.scaling import centre_of
 from belief_lab.probing.study import Findings, study
 from belief_lab.runs import console
 from belief_lab.runs.files import Format, as_arrays, as_json, as_named_arrays
@@ -105,9 +106,6 @@ def fit_final_probe(
 ) -> None:
     """Both linear probes on all rows, for new sentences. No reported figure comes from them."""
     labels, _ = splits.read()
-    if vectors.site is not None and vectors.centre:
-        out.probe.write(freeze_centred(vectors.stage.rows(vectors.site), labels, alpha, c))
-        return
     probe = freeze(vectors.whole(), labels, alpha, c)
     if vectors.site is None:
         texts = vectors.stage.texts.read()
@@ -115,4 +113,6 @@ def fit_final_probe(
         out.terms.write(lexicon.terms)
         out.kind.write(lexicon.kind)
         probe = replace(probe, idf=lexicon.idf)
+    elif vectors.centre:
+        probe = replace(probe, centre=centre_of(vectors.stage.rows(vectors.site)))
     out.probe.write(probe)

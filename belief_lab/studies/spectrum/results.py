@@ -138,6 +138,9 @@ class Data:
     skipped_rows: list[int]
     tier_sizes: Array
     grouped: bool
+    """Whether the file names its groups."""
+    groups: list[str] = field(default_factory=list)
+    """Which rows were kept together, and why."""
 
 
 @dataclass(frozen=True)

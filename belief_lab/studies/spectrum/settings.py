@@ -83,8 +83,8 @@ class ProbeSettings:
     """Shuffles of the labels; no p-value is below 1 / (1 + permutations)."""
     controls: int = Field(default=20, ge=1, le=10_000)
     """Random directions, and directions of permuted scores, to ablate on each split."""
-    centre: bool | None = None
-    """Subtract the training rows' mean before scaling vectors; if unset, when alpha is `auto`."""
+    centre: bool | None = True
+    """Subtract the training rows' mean before scaling vectors; only false turns it off."""
 
     def __post_init__(self) -> None:
         for name, value in (("alpha", self.alpha), ("c", self.c)):
@@ -95,7 +95,7 @@ class ProbeSettings:
 
     @property
     def centres(self) -> bool:
-        return self.alpha == "auto" if self.centre is None else self.centre
+        return self.centre is not False
 
 
 @section

@@ -64,7 +64,15 @@ def run(config: SpectrumConfig, run: Run) -> Results:
         comparisons.append(Comparison(a, b, gain.mean, (gain.low, gain.high)))
     sizes = np.bincount(rated.labels.tier)
     notes = rated.notes + [other.describe() for other in others]
-    data = Data(rated.bundled, notes, rated.repeated, rated.skipped, sizes, rated.grouped)
+    data = Data(
+        bundled=rated.bundled,
+        notes=notes,
+        repeated=rated.repeated,
+        skipped_rows=rated.skipped,
+        tier_sizes=sizes,
+        grouped=rated.grouped,
+        groups=rated.groups.describe(),
+    )
     protocol = Protocol(config.splits, config.probes, config.mlp)
     results = Results(len(rated.rows), rated.tiers, data, protocol, found, comparisons)
     write_outputs(run.outbox, dumped(results), rated, splits, probed, steered)
@@ -213,13 +221,15 @@ class _Study:
 
 
 def _gains(ours: Probing, baseline: Probing, splits: Splits) -> dict[str, Gain]:
-    held_out = splits.file.read()["held_out"].mean()
+    arrays = splits.file.read()
+    held_out, groups = arrays["held_out"].mean(), len(np.unique(arrays["block"]))
     figures = {"ridge": "r2", "logistic": "f1", "mlp_regressor": "r2", "mlp_classifier": "f1"}
     return {
         f"{probe}_{figure}": paired_gain(
             getattr(getattr(ours, probe), f"{figure}_by_split"),
             getattr(getattr(baseline, probe), f"{figure}_by_split"),
             held_out / (1 - held_out),
+            groups=groups,
         )
         for probe, figure in figures.items()
         if getattr(getattr(ours, probe), figure) is not None

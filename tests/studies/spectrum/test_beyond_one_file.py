@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from belief_lab import open_run, score_sentences
 from belief_lab.fit import main
+from belief_lab.probing.frozen import WEIGHTS, FrozenProbe
 from belief_lab.runs.store import read_arrays
 from benchmarks.rated_vectors import planted
 from tests.browser import check_report
@@ -160,7 +161,7 @@ def test_what_cannot_work_is_refused_before_any_stage(
     assert not list(tmp_path.rglob("stages"))
 
 
-def test_a_saved_probe_reads_unit_vectors_under_its_plain_names(command, tmp_path):
+def test_the_saved_probe_is_the_runs_own_and_a_released_one_scores_alike(command, tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 16))
     score, x = x[:, 0], x + 5 * rng.normal(size=16)
@@ -168,9 +169,11 @@ def test_a_saved_probe_reads_unit_vectors_under_its_plain_names(command, tmp_pat
     np.savez(tmp_path / "own.npz", vectors=x, score=score, tier=tier)
     command("spectrum", tmp_path / "run", *QUICK, "--data.path", tmp_path / "own.npz")
     probe = read_arrays(tmp_path / "run/probes/vectors.safetensors")
-    assert r2_score(score, normalize(x) @ probe["score_weights"] + probe["score_bias"]) > 0.9
-    logits = normalize(x) @ probe["tier_weights"].T + probe["tier_bias"]
-    assert np.mean(logits.argmax(1) == tier) > 0.9
-    own = normalize(x - probe["centre"]) @ probe["centred_score_weights"]
-    expected = score_sentences(tmp_path / "run", x).score
-    np.testing.assert_allclose(own + probe["centred_score_bias"], expected, atol=1e-5)
+    rows = normalize(x - probe["centre"])
+    own = rows @ probe["score_weights"] + probe["score_bias"]
+    assert r2_score(score, own) > 0.9
+    assert np.mean((rows @ probe["tier_weights"].T + probe["tier_bias"]).argmax(1) == tier) > 0.9
+    np.testing.assert_allclose(own, score_sentences(tmp_path / "run", x).score, atol=1e-5)
+    released = {f"centred_{name}": probe[name] for name in WEIGHTS}
+    released |= {name: 0 * probe[name] for name in WEIGHTS} | {"centre": probe["centre"]}
+    np.testing.assert_allclose(own, FrozenProbe.of(released).score(x), atol=1e-5)
