@@ -1,9 +1,12 @@
 """Texts with unordered labels, from any table that the spectrum study reads."""
 
+import ast
+import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from belief_lab.datamodules.columns import LABELLED, Layout, find_layout, folded
 from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE, label_key
 from belief_lab.datamodules.tables import read_table
 from belief_lab.errors import UserError, require
+from belief_lab.language.conversations import Chat, as_chat, spoken
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups
 
@@ -21,12 +25,13 @@ MAX_LABELS = 160
 NO_LABEL = ("NA", "N/A", "#N/A", "NaN")
 CODE = re.compile(r"[A-Z]{2}")
 FLAT_LIST = re.compile(r"\[[^\[\]{}]*\]")
+MESSAGES = re.compile(r"""\[\s*\{\s*['"](role|content|from|value)['"]\s*:""")
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True)
 class Labelled:
-    texts: list[str]
+    texts: list[str | Chat]
     labels: np.ndarray
     """Each text's place among the names."""
     names: list[str]
@@ -75,9 +80,20 @@ def _read(layout: Layout, missing: Sequence[str] | None, notes: list[str]) -> La
             f"Skipped {len(skipped):,} with an empty cell or no label (see data.missing_labels),"
             f" from row {skipped[0]}."
         )
-    texts = [_clean(row.cells[text_column]) for row in rows]
-    groups = layout.groups(rows, texts, labels, categorical=True)
+    texts = [_text(row.cells[text_column], row.number) for row in rows]
+    words = [text if isinstance(text, str) else spoken(text) for text in texts]
+    groups = layout.groups(rows, words, labels, categorical=True)
     return Labelled(texts, labels, names, groups, notes)
+
+
+def _text(cell: str, row: int) -> str | Chat:
+    """A cell that holds a list of messages, as JSON or Python writes it, is a chat."""
+    cell, messages = _clean(cell), None
+    if MESSAGES.match(cell):
+        for parse in (ast.literal_eval, json.loads):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+                messages = parse(cell)
+    return cell if messages is None else as_chat(messages, f"Row {row}")
 
 
 def _refuse_ambiguous_na(counts: Counter[str]) -> None:

@@ -1,11 +1,10 @@
 """The user's labelled texts as a source: sampled, tokenised and split before any work."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from belief_lab.datamodules.labelled import Labelled, read_labelled
 from belief_lab.errors import UserError, require
+from belief_lab.language.whole_texts import Framer
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import derive_seed
 from belief_lab.settings.sentences import RatedDataSettings
@@ -16,7 +15,6 @@ from belief_lab.studies.tracking.settings import MAX_TOKENS
 from belief_lab.studies.tracking.sources import FEWEST_TEXTS, Material, Source
 from belief_lab.studies.tracking.texts import LabelledTexts, keep_texts
 
-TOKENISED_TOGETHER = 256
 FEWEST_TEST_GROUPS = 3
 
 
@@ -69,7 +67,11 @@ class LabelledSource(Source):
         most_tokens = MAX_TOKENS if data.documents else data.tokens
         taken: dict[int, list[int]] = {}
         total = cut = 0
-        for row, ids in self._tokenised(table.texts, order):
+        framer = Framer(self.tokenizer)
+        for row in order.tolist():
+            ids = framer.tokens(table.texts[row])
+            if ids[0] == framer.start:  # every text is given one as it is read
+                ids = ids[1:]
             kept = ids[: self.length]
             if len(taken) == data.documents or total + len(kept) > most_tokens:
                 break
@@ -84,13 +86,6 @@ class LabelledSource(Source):
             f" {self.length} tokens."
         )
         return np.array(list(taken), int), list(taken.values())
-
-    def _tokenised(self, texts: list[str], order: np.ndarray) -> Iterator[tuple[int, list[int]]]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        for start in range(0, len(order), TOKENISED_TOGETHER):
-            rows = order[start : start + TOKENISED_TOGETHER].tolist()
-            encoded = self.tokenizer([texts[row] for row in rows], **options)
-            yield from zip(rows, encoded["input_ids"], strict=True)
 
 
 def _check_counts(labels: np.ndarray, names: list[str], fix: str) -> None:

@@ -345,6 +345,21 @@ def test_labels_are_read_as_they_were_meant(model, tmp_path, cells, missing, nam
         assert labelled_source(model, tmp_path, rows, missing_labels=missing).states == names
 
 
+@pytest.mark.parametrize("written", [str, json.dumps])
+def test_a_chat_is_read_through_the_models_template_or_refused(model, tmp_path, written):
+    rng = np.random.default_rng(0)
+    texts = random_texts(60, rng)
+    chats = [written([{"role": "user", "content": text}]) for text in texts]
+    rows = [("text", "label"), *zip(chats, rng.integers(2, size=60), strict=True)]
+    with pytest.raises(UserError, match="has no chat template"):
+        labelled_source(model, tmp_path, rows)
+    tuned = shutil.copytree(model, tmp_path / "tuned")
+    template = "{{ bos_token }}{% for m in messages %}my {{ m.content }}{% endfor %}"
+    (tuned / "chat_template.jinja").write_text(template)
+    source = labelled_source(tuned, tmp_path, rows)
+    assert set(map(source.tokenizer.decode, source.texts.tokens)) == {f"my {t}" for t in texts}
+
+
 @pytest.mark.parametrize(
     ("data", "advice"),
     [
