@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from belief_lab import execution
+from belief_lab.datamodules.cluster_file import check_sizes
 from belief_lab.errors import require
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run, open_folder, read_results
@@ -97,20 +98,22 @@ def assess_cluster(
         latents: (rows, m). A row of zeros is inactive.
         decoder: (m, width): what each latent writes to the residual stream.
         targets: (rows, t): the model's outputs, such as next-token log-probabilities.
-        groups: (rows,): each row's document.
+        groups: (rows,): each row's document. Those whose tokens are near copies count as one.
         tokens: (rows,). Without them there is no verdict.
-        positions: (rows,): each row's place in its document. Without them, only shape is tested.
+        positions: (rows,): each row's place in its document. Without them, `belief_like` is None.
         settings: Changes to the config by dotted name.
         random_state: Seeds the splits, networks and resamples.
 
     Returns:
         The cluster's entry of `candidates` in `results.json`, with `belief_like`, `reason`,
-        `dynamics`, `mixture`, `n_vertices`, `controls` and `published`.
+        `dynamics`, `mixture`, `n_vertices`, `controls` and `published`; and `grouping`, the
+        sentences that say which documents were kept together.
     """
     require(not is_follower(), "assess_cluster runs in one process, not under torchrun or srun.")
     given = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
     given |= {} if tokens is None else {"tokens": tokens}
     given |= {} if positions is None else {"positions": positions}
+    check_sizes({key: getattr(values, "shape", ()) for key, values in given.items()})
     arrays: dict[str, Any] = {key: plain_array(key, values) for key, values in given.items()}
     with TemporaryDirectory() as name, console.silenced():
         folder, file = Path(name), Path(name, "cluster.npz")
@@ -119,4 +122,5 @@ def assess_cluster(
         config = load_config("arrays", as_arguments({**(settings or {}), **own}))
         with open_folder(folder) as launcher:
             found = study_named("geometry").run(config, Run(config, launcher))
-    return dumped(found)["candidates"][0]
+    results = dumped(found)
+    return results["candidates"][0] | {"grouping": results["subject"]["grouping"]}

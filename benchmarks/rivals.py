@@ -29,7 +29,7 @@ SHAPE = 900, 20
 DOCUMENTS, POSITIONS = np.indices(SHAPE).reshape(2, -1)
 PROCESS = mess3(0.05, 0.7)
 World = tuple[np.ndarray, np.ndarray]
-"""States (documents, positions, 3) and tokens (documents, positions)."""
+"""States (documents, positions, width) and tokens (documents, positions)."""
 Family = Callable[[Generator], World]
 
 
@@ -40,7 +40,7 @@ def recur(step: Callable[[np.ndarray, int], np.ndarray], start: np.ndarray) -> n
     return np.stack(states[1:], 1)
 
 
-def _emitted(rng: Generator, chances: np.ndarray) -> np.ndarray:
+def emitted(rng: Generator, chances: np.ndarray) -> np.ndarray:
     return (rng.random((*chances.shape[:-1], 1)) > chances.cumsum(-1)[..., :-1]).sum(-1)
 
 
@@ -57,12 +57,12 @@ def two_tokens(rng: Generator) -> World:
 
 def walk(rng: Generator) -> World:
     place = recur(lambda z, _: 0.95 * z + 0.5 * rng.normal(size=z.shape), np.zeros((SHAPE[0], 3)))
-    return place, _emitted(rng, softmax(np.roll(place, 1, 1), -1))
+    return place, emitted(rng, softmax(np.roll(place, 1, 1), -1))
 
 
 def constant_and_table(rng: Generator) -> World:
     constant = rng.dirichlet(np.ones(3), SHAPE[0])[:, None].repeat(SHAPE[1], 1)
-    tokens = _emitted(rng, constant)
+    tokens = emitted(rng, constant)
     return constant + 0.15 * np.eye(3)[tokens], tokens
 
 
@@ -98,9 +98,13 @@ def outcomes(
     tokens = (plain * synonyms + rng.integers(synonyms, size=plain.shape))[:, 0]
     timeline = Timeline(DOCUMENTS, POSITIONS, tokens, DOCUMENTS % 3 > 0)
     vectors = np.eye(4, dtype=np.float32)[np.unique(tokens) // synonyms] if embeddings else None
-    z = StateMap.fit(timeline.covariance(state), np.eye(3))(state)
+    z = StateMap.fit(timeline.covariance(state), np.eye(state.shape[1]))(state)
     course = claims.Course(Coder(timeline, vectors), z, np.ones(len(z), bool))
-    targets = is_read * state @ rng.normal(size=(3, 10)) + rng.normal(size=(len(z), 10)) + plain
+    targets = (
+        is_read * state @ rng.normal(size=(state.shape[1], 10))
+        + rng.normal(size=(len(z), 10))
+        + plain
+    )
     gains = {n: getattr(claims, n)(course) for n in ("carried", "updated", "lasting", "forecasts")}
     gains |= {"used": claims.used(timeline, z, targets), "graded": claims.graded(course, rng)}
     settings = VerdictSettings(resamples=200)

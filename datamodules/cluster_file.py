@@ -2,14 +2,20 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from belief_lab.errors import UserError, require
+from belief_lab.stats.copies import near_copies
+from belief_lab.stats.groups import Groups
 
 MAX_BYTES, MAX_LATENTS = 4_000_000_000, 2048
+LEAST_UNORDERED = 8
+"""Without positions, a group with fewer rows says too little of its text to be called a copy."""
 LAYOUT = "latents (rows × m), decoder (m × d), targets (rows × t), groups, tokens and positions"
 
 
@@ -25,6 +31,31 @@ class ClusterFile:
     positions: np.ndarray | None = None
     """Each row's place in its group. Given these, the rows are in that order."""
 
+    def related(self) -> Groups:
+        """For each given group, its group once those whose tokens are near copies are joined."""
+        sizes = np.bincount(self.groups)
+        keys = np.arange(len(sizes))
+        compared = keys if self.positions is not None else keys[sizes >= LEAST_UNORDERED]
+        if self.tokens is None or not len(compared):
+            return Groups.of(keys)
+        texts = np.split(self.tokens[np.argsort(self.groups, kind="stable")], sizes.cumsum()[:-1])
+        copies = near_copies([texts[n] for n in compared], unit="documents")
+        keys[compared] = len(keys) + copies.ids
+        return Groups.of(keys, *copies.notes)
+
+
+def check_sizes(shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuse arrays that are too large, by their shapes alone, since a sparse one may not fit."""
+    width = max(shapes["latents"][1:], default=0)
+    require(
+        width <= MAX_LATENTS,
+        f"latents has {width:,} columns; a cluster has {MAX_LATENTS:,} at most.",
+    )
+    require(
+        4 * sum(map(prod, shapes.values())) <= MAX_BYTES,
+        f"As dense float32, the arrays hold over {MAX_BYTES / 1e9:.0f} GB; give fewer rows.",
+    )
+
 
 def read_cluster(path: str | Path) -> ClusterFile:
     stored = _load(Path(path).expanduser())
@@ -34,10 +65,7 @@ def read_cluster(path: str | Path) -> ClusterFile:
         _matrix(stored, name) for name in ("latents", "decoder", "targets")
     )
     rows, width = latents.shape
-    require(
-        width <= MAX_LATENTS,
-        f"latents has {width:,} columns; a cluster has {MAX_LATENTS:,} at most.",
-    )
+    check_sizes({name: values.shape for name, values in stored.items()})
     require(
         len(decoder) == width,
         f"decoder has {len(decoder)} rows; give one for each of {width} latents.",

@@ -3,16 +3,19 @@
 Each claim is a share of held-out squared error that something removes.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from belief_lab.dynamics.codes import Coder
+from belief_lab.dynamics.hard import exact_values, settles, whole_counts
 from belief_lab.dynamics.timeline import Timeline
 from belief_lab.geometry.rivals import hard_states
-from belief_lab.stats.regression import lookup, principal_axes
+from belief_lab.stats.regression import lookup, principal_axes, r2
+from belief_lab.stats.resampling import group_sums
 from belief_lab.stats.ridge import Gram, Moments, least_squares
 
 HORIZON, DISCOUNT = 4, 0.7
@@ -21,11 +24,25 @@ ACTIONS = 3
 STATE_ROWS, REFITS = 5000, 4
 """For fitting hard states."""
 LEAST_TRUST, STEADYING = 0.25, 1e-3
+FORECAST_SHARE = 0.95
+"""The forecasting part is the fewest directions that hold so much of the forecast's variance."""
+ADDED_WEIGHT = 0.5
+"""What tokens add is an estimate, so it forecasts with this share of the state's weights."""
+LEAST_PUSH = 1e-3
+"""A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
+RECENT_SHARE = 0.8
+"""If the last two tokens explain more of a state, its values are those of a fading memory."""
+ERROR_FLOOR = 0.1
+"""This share of what the token leaves is added to the error of exact values and of counts, which
+can be so small that any trace of something else would be a large part of it."""
 
 
 @dataclass(frozen=True)
 class Gain:
-    """For each scored row: the squared error that was removed, and that there was before."""
+    """For each scored row: the squared error that was removed, and that there was before.
+
+    A claim that makes several comparisons has a column for each, and the least share counts.
+    """
 
     removed: np.ndarray
     before: np.ndarray
@@ -33,7 +50,13 @@ class Gain:
 
     @property
     def share(self) -> float:
-        return float(self.removed.sum() / max(self.before.sum(), 1e-12))
+        return float(np.min(self.removed.sum(0) / self.before.sum(0).clip(1e-12)))
+
+    def by_document(self) -> "Gain":
+        """The same gain with one row for each document, and with columns even if there is one."""
+        removed = group_sums(np.c_[self.removed], self.documents)
+        before = group_sums(np.c_[self.before], self.documents)
+        return Gain(removed, before, np.unique(self.documents))
 
 
 class Course:
@@ -75,6 +98,10 @@ class Course:
         return np.c_[self.coder(self.z), self.coder(self.spread(self.now - self.from_history))]
 
     @cached_property
+    def from_token(self) -> np.ndarray:
+        return self.fitted(self.codes[self.rows])
+
+    @cached_property
     def actions(self) -> np.ndarray:
         """The codes and one more, since a token that reorders the states may have no mean."""
         left = self.now - self.fitted(np.c_[self.history, self.codes[self.rows]])
@@ -87,16 +114,80 @@ class Course:
         codes = self.actions[self.rows]
         return self.fitted(np.c_[self.history, codes, _products(self.previous, codes)])
 
+    @cached_property
+    def future(self) -> np.ndarray:
+        """For active rows: the codes of the next few tokens, less the mean at the row's own token.
+
+        One code is the mean state at a token, and the other the mean state just before it.
+        """
+        timeline, future = self.timeline, []
+        before = self.coder(self.spread(self.z[self.rows - 1]))
+        codes = timeline.centred(np.c_[self.codes[:, : before.shape[1]], before])
+        for lag in range(1, HORIZON + 1):
+            rows, later = timeline.ahead(lag), np.zeros_like(codes)
+            later[rows] = DISCOUNT**lag * codes[rows + lag]
+            future.append(later[self.active])
+        return _within_token(timeline[self.active], np.hstack(future))
+
+    @cached_property
+    def forecast_weights(self) -> np.ndarray:
+        """The regression (r, columns) of `future` on the state."""
+        timeline = self.timeline[self.active]
+        return _cautious(timeline, _within_token(timeline, self.z[self.active]), self.future)
+
+    @cached_property
+    def parts(self) -> list[np.ndarray]:
+        """Projections (r, q): the whole state, and the part that forecasts if that is smaller.
+
+        Claims must hold for both, so that no direction earns one while another forecasts.
+        """
+        whole, weights = np.eye(self.z.shape[1]), self.forecast_weights
+        variances, axes = principal_axes(self.z[self.active & self.timeline.train] @ weights)
+        count = 1 + np.searchsorted(variances.cumsum(), FORECAST_SHARE * variances.sum())
+        if count >= len(whole) or not variances.any():
+            return [whole]
+        return [whole, np.linalg.qr(weights @ axes[:, :count])[0]]
+
+    @cached_property
+    def added(self) -> np.ndarray:
+        """For all rows: what the tokens so far have added to the state, each fading as it does.
+
+        A token is coded here by the mean change of the state at it. Its mean state would also
+        hold whatever it merely occurs with, such as a constant of the document.
+        """
+        train, before = self.timeline.train, self.z[self.rows - 1]
+        across, changes = self.timeline.ahead(2), np.zeros_like(self.z)
+        changes[across + 1] = self.z[across + 2] - self.z[across]
+        pushes = self.coder(changes)
+        variances, axes = principal_axes(pushes[train])
+        pushes = pushes @ axes[:, variances >= LEAST_PUSH * variances[0]]
+        actions = self.actions[self.rows, self.codes.shape[1] :]
+        own, last = pushes[self.rows], pushes[self.rows - 1]  # a passing bump is taken back
+        products = np.c_[_products(self.previous, own), _products(before, actions)]
+        moved = self.fitted(np.c_[self.history, own, last, products])
+        added = self.spread(moved - self.from_history)
+        first = np.unique(self.timeline.starts)
+        added[first] = _regress(pushes[first], self.z[first], train[first])
+        decay = least_squares(before[train[self.rows]], self.now[train[self.rows]]).weights
+        return self.timeline.accumulated(added, decay / max(1, *abs(np.linalg.eigvals(decay))))
+
     def gain(self, rival: np.ndarray, ours: np.ndarray) -> Gain:
-        """Of one prediction of the state over another."""
-        test = ~self.timeline.train[self.rows]
-        before, after = (np.square(self.now - each)[test].sum(1) for each in (rival, ours))
-        return Gain(before - after, before, self.timeline.documents[self.rows[test]])
+        """Of one prediction of the state over another, in the part where it is least."""
+        errors = self.now - rival, self.now - ours
+        return least(_gain(self.timeline[self.rows], *errors, part) for part in self.parts)
+
+
+def least(gains: Iterable[Gain]) -> Gain:
+    """Several comparisons on the same rows as one gain, which is the least of them."""
+    listed = list(gains)
+    removed = np.column_stack([gain.removed for gain in listed])
+    before = np.column_stack([gain.before for gain in listed])
+    return Gain(removed, before, listed[0].documents)
 
 
 def carried(course: Course) -> Gain:
     """By the step, of what the token alone leaves in the state."""
-    return course.gain(course.fitted(course.codes[course.rows]), course.step)
+    return course.gain(course.from_token, course.step)
 
 
 def updated(course: Course) -> Gain:
@@ -114,10 +205,53 @@ def lasting(course: Course) -> Gain:
     blind, moved = (course.spread(each)[rows + 1] for each in (course.from_history, course.step))
     rival = np.c_[earlier, blind, codes, _products(np.c_[blind, course.active[rows]], codes)]
     added = np.c_[moved, _products(moved, codes)]
-    return _added(course.timeline[rows], rival, added, course.z[rows + 2])
+    timeline = course.timeline[rows]
+    errors = _errors(timeline, rival, added, course.z[rows + 2])
+    return least(_gain(timeline, *errors, part) for part in course.parts)
 
 
 def graded(course: Course, rng: np.random.Generator) -> Gain:
+    """By the step's prediction, of what the best account that is never unsure leaves in the state.
+
+    The accounts are r + 1 hard states, the exact values on which the state rests, and counts.
+    """
+    timeline, active = course.timeline[course.rows], course.active[course.rows, None]
+    predicted = (course.step + course.state[course.rows] - course.now) * active
+    gains = [beyond_vertices(course, rng)]
+    for part in course.parts:
+        state = course.state[course.rows] @ part
+        floor = (
+            ERROR_FLOOR * np.square((course.now - course.from_token) @ part).sum(1)[~timeline.train]
+        )
+        for account in _hard_accounts(course, part, rng):
+            rival = np.c_[account, course.codes][course.rows] * active
+            gain = _gain(timeline, *_errors(timeline, np.c_[rival, active], predicted, state))
+            gains.append(replace(gain, before=gain.before + floor))
+    return least(gains)
+
+
+def _hard_accounts(
+    course: Course, part: np.ndarray, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Each account gives regressors for all rows."""
+    timeline, state = course.timeline, course.state @ part
+    known = course.active & timeline.train
+    at_position = state - course.z @ part
+    counts = whole_counts(timeline, state)
+    yield np.c_[counts, counts[timeline.starts], state[timeline.starts], at_position]
+
+    recent = np.c_[course.codes[course.rows], course.codes[course.rows - 1]]
+    if r2(course.now @ part, course.fitted(recent) @ part) > RECENT_SHARE:
+        return
+    if (values := exact_values(state[known], rng)) is None:
+        return
+    nearest = cdist(state, values).argmin(1)
+    if not settles(nearest[known], timeline.positions[known], course.z.shape[1] + 1):
+        off = (state - values[nearest]) * course.active[:, None]
+        yield np.c_[values[nearest], course.spread(off[course.rows - 1])]
+
+
+def beyond_vertices(course: Course, rng: np.random.Generator) -> Gain:
     """By the step's prediction, of what r + 1 hard states and the token leave in the state."""
     timeline, state = course.timeline[course.rows], course.state[course.rows]
     active, count = course.active[course.rows], state.shape[1] + 1
@@ -130,43 +264,43 @@ def graded(course: Course, rng: np.random.Generator) -> Gain:
         nearest = cdist(state - shifts, centres).argmin(1)
     left = course.coder(course.spread((state - shifts - centres[nearest]) * active[:, None]))
     rival = np.c_[np.eye(count)[nearest], codes, left[course.rows]] * active[:, None]
-    return _added(timeline, rival, (course.step + state - course.now) * active[:, None], state)
+    predicted = (course.step + state - course.now) * active[:, None]
+    return _gain(timeline, *_errors(timeline, rival, predicted, state))
 
 
 def forecasts(course: Course) -> Gain:
-    """By the state, where it is active, of what the token leaves in the next few tokens' codes.
+    """Of what the token leaves in the next few tokens' codes, where the state is active.
 
-    One code is the mean state at a token, and the other the mean state just before it.
+    It is the lesser gain of two: the state's, and that of what tokens have added to it. A constant
+    of the document can forecast while tokens add only an idle average to it.
     """
-    timeline, active, future = course.timeline, course.active, []
-    before = course.coder(course.spread(course.z[course.rows - 1]))
-    codes = timeline.centred(np.c_[course.codes[:, : before.shape[1]], before])
-    for lag in range(1, HORIZON + 1):
-        rows, later = timeline.ahead(lag), np.zeros_like(codes)
-        later[rows] = DISCOUNT**lag * codes[rows + lag]
-        future.append(later[active])
-    return _beyond_the_token(timeline[active], course.z[active], np.hstack(future))
+    timeline, gains = course.timeline[course.active], []
+    for state in (course.z, ADDED_WEIGHT * course.added):
+        predicted = _within_token(timeline, state[course.active]) @ course.forecast_weights
+        gains.append(_beyond_the_token(timeline, predicted, course.future))
+    return least(gains)
 
 
 def used(timeline: Timeline, state: np.ndarray, targets: np.ndarray) -> Gain:
     """By the state, of what the token leaves in the model's targets. Rows may be in any order."""
     if timeline.train.all() or not timeline.train.any():
         return Gain(*np.zeros((3, 0)))
-    return _beyond_the_token(timeline, timeline.centred(state), timeline.centred(targets))
+    x, y = (_within_token(timeline, timeline.centred(each)) for each in (state, targets))
+    return _beyond_the_token(timeline, x @ _cautious(timeline, x, y), y)
 
 
-def _beyond_the_token(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> Gain:
-    """What x predicts of y among rows of the same token, so that no table of tokens can gain.
+def _within_token(timeline: Timeline, values: np.ndarray) -> np.ndarray:
+    """Values less their token's mean on their side of the split: no table of tokens can gain."""
+    cells = 2 * timeline.tokens + timeline.train
+    return values - lookup(cells, values, np.ones(len(values), bool))
 
-    A row whose token occurs nowhere else on its side of the split is left out.
-    """
-    train, both = timeline.train, np.c_[x, y]
-    _, cell, sizes = np.unique(2 * timeline.tokens + train, return_inverse=True, return_counts=True)
-    x, y = np.split(both - lookup(cell, both, np.ones(len(both), bool)), [x.shape[1]], axis=1)
-    scored = ~train & (sizes[cell] > 1)
-    before = np.square(y[scored]).sum(1)
-    after = np.square(y[scored] - _cautious(timeline, x, y)[scored]).sum(1)
-    return Gain(before - after, before, timeline.documents[scored])
+
+def _beyond_the_token(timeline: Timeline, predicted: np.ndarray, y: np.ndarray) -> Gain:
+    """A row whose token occurs nowhere else on its side of the split is left out."""
+    cells = 2 * timeline.tokens + timeline.train
+    _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    kept = sizes[cell] > 1
+    return _gain(timeline[kept], y[kept], (y - predicted)[kept])
 
 
 def _regress(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
@@ -180,24 +314,35 @@ def _regress(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
 
 
 def _cautious(timeline: Timeline, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A regression, shrunk as far as fits to two halves of the training documents disagree.
+    """A regression's weights, shrunk as far as fits to two halves of the training documents differ.
 
     A faint relation is then not lost in the noise of its own estimate.
     """
     half = np.unique(timeline.documents, return_inverse=True)[1] % 2
     halves = [timeline.train & (half == side) for side in (0, 1)]
-    one, other = (least_squares(x[rows], y[rows])(x) if rows.any() else 0 * y for rows in halves)
+    nothing = np.zeros((x.shape[1], y.shape[1]))
+    fits = [least_squares(x[rows], y[rows]).weights if rows.any() else nothing for rows in halves]
+    one, other = (x @ weights for weights in fits)
     trust = 2 * (one * other).sum() / max(np.square(one).sum() + np.square(other).sum(), 1e-24)
-    return max(trust, LEAST_TRUST) * (one + other) / 2
+    return max(trust, LEAST_TRUST) * (fits[0] + fits[1]) / 2
 
 
-def _added(timeline: Timeline, rival: np.ndarray, added: np.ndarray, y: np.ndarray) -> Gain:
+def _errors(
+    timeline: Timeline, rival: np.ndarray, added: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What a regression on the rival leaves in y, and what it leaves with the added columns."""
     train = timeline.train
-    before, after = (
-        np.square(y[~train] - _regress(x, y, train)[~train]).sum(1)
-        for x in (rival, np.c_[rival, added])
-    )
-    return Gain(before - after, before, timeline.documents[~train])
+    return y - _regress(rival, y, train), y - _regress(np.c_[rival, added], y, train)
+
+
+def _gain(
+    timeline: Timeline, before: np.ndarray, after: np.ndarray, part: np.ndarray | None = None
+) -> Gain:
+    """From the errors (rows, columns) of two predictions, on the rows that are scored."""
+    test = ~timeline.train
+    errors = [each[test] if part is None else each[test] @ part for each in (before, after)]
+    old, new = (np.square(each).sum(1) for each in errors)
+    return Gain(old - new, old, timeline.documents[test])
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -32,8 +32,22 @@ class Timeline:
 
     def around(self, marked: np.ndarray) -> np.ndarray:
         """Marks each unbroken stretch of rows that holds a marked one."""
-        stretch = np.cumsum(~np.isin(np.arange(len(marked)), self.ahead(1) + 1))
-        return np.isin(stretch, stretch[marked])
+        return np.isin(self.starts, self.starts[marked])
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """For each row, the first row of its unbroken stretch."""
+        first = np.arange(len(self.positions))
+        first[self.ahead(1) + 1] = 0
+        return np.maximum.accumulate(first)
+
+    def accumulated(self, added: np.ndarray, decay: np.ndarray) -> np.ndarray:
+        """The sums u(t) = u(t − 1) @ decay + added(t) of (rows, r) along each unbroken stretch."""
+        sums, depth = added.astype(float), np.arange(len(added)) - self.starts
+        by_depth = np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])
+        for rows in by_depth[1:]:
+            sums[rows] += sums[rows - 1] @ decay
+        return sums
 
     @cached_property
     def places(self) -> np.ndarray:

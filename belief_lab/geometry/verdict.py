@@ -9,6 +9,7 @@ import numpy as np
 from belief_lab.geometry.controls import CONTROLS, LEAST_DOCUMENTS, SEGMENT, CannotRun
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.stats.arrays import Absent
 from belief_lab.stats.resampling import Effect, bootstrap_counts, correct, monte_carlo_p
 
 LEAST_SELECT_ROWS = 50
@@ -23,9 +24,12 @@ class Outcome:
     p: float | None = None
     """For the null that the effect is no more than `least`."""
     passed: bool | None = None
+    """Whether the whole interval lies above `least`, and p is within the level."""
     least: float | None = None
     interval: tuple[float, float] | None = None
     reason: str | None = None
+    null: Absent[str] = None
+    """The id of the null that raised `least`, if one did."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def measure(
     draws = _resample(effect, documents, resamples, rng)
     p = monte_carlo_p(~(draws > least))
     low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-    return Outcome(observed, p, p <= settings.alpha, least, (low, high))
+    return Outcome(observed, p, low > least and p <= settings.alpha, least, (low, high))
 
 
 def decide(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Verdict]:
@@ -81,7 +85,7 @@ def decide(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Ve
     largest = [1.0 if _is_segment(controls) else largest_p(controls) for controls in candidates]
     verdicts = []
     for controls, p, holm in zip(candidates, largest, correct(largest, "holm"), strict=True):
-        holds = None if holm is None else holm <= alpha
+        holds = None if holm is None else holm <= alpha and all_passed(controls)
         verdicts.append(Verdict(holds, p, holm, _explain(controls, holds, len(candidates))))
     return verdicts
 
@@ -89,6 +93,10 @@ def decide(candidates: Sequence[Mapping[str, Outcome]], alpha: float) -> list[Ve
 def largest_p(outcomes: Mapping[str, Outcome]) -> float | None:
     known = [outcome.p for outcome in outcomes.values() if outcome.p is not None]
     return max(known) if len(known) == len(outcomes) else None
+
+
+def all_passed(outcomes: Mapping[str, Outcome]) -> bool:
+    return all(outcome.passed for outcome in outcomes.values())
 
 
 def _is_segment(controls: Mapping[str, Outcome]) -> bool:

@@ -148,10 +148,10 @@ class VerdictSettings:
     """Least effect of `cornered`, as a log ratio of lengths."""
     least_misfit: float = Field(default=0.01, ge=0)
     """Least effect of `joint`, as a share of the cloud's variance."""
-    resamples: int = Field(default=2000, ge=100)
+    resamples: int = Field(default=2000, ge=100, le=100_000)
     """Of documents; raised as needed to reach Holm's threshold."""
     least_carried: float = Field(default=0.5, ge=0, lt=1)
-    """Least effect of `carried`. This and the next four are shares of squared error."""
+    """Least effect of `carried`, if no null raises it. It and the next four are shares."""
     least_updated: float = Field(default=0.05, ge=0, lt=1)
     """Of `updated`."""
     least_lasting: float = Field(default=0.01, ge=0, lt=1)

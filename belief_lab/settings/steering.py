@@ -23,7 +23,7 @@ class SteeringSettings:
     candidates: Annotated[int, Field(ge=0)] = field(default=10, metadata=UNKEYED)
     """How many of the leading candidates are steered."""
     nulls: Annotated[int, Field(ge=0)] = field(default=3, metadata=UNKEYED)
-    """How many of the leading nulls are steered."""
+    """How many of the leading nulls are steered. To pass, a candidate must beat them."""
     prompts: int = Field(default=30, ge=2)
     """Near-vertex prompts for each vertex: so many to choose a cell, and so many to score it."""
     types: list[Literal[1, 2, 3]] = Field(default=[1, 2, 3])

@@ -3,7 +3,7 @@
 A degenerate continuation is a miss. One that the judge gave no readable answer for is left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -57,15 +57,28 @@ class HitRates:
     trials: int
     documents: int
     p: float | None = None
-    """That steering beats both controls."""
+    """That steering beats both controls by more than `least`."""
     p_corrected: float | None = None
     """For all that were steered."""
     passed: bool | None = None
+    """None without a `least`, since any direction may suit a judge."""
+    least: float | None = None
+    """The largest effect of the other nulls that were steered, and at least zero."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    effect: float
+    interval: tuple[float, float] | None
+    rates: HitRates
+    gains: np.ndarray
+    """(2, trials): each trial's hit less that of each control."""
+    documents: np.ndarray
 
 
 def steering_effect(
     answers: np.ndarray, targets: np.ndarray, documents: np.ndarray, rng: np.random.Generator
-) -> tuple[float, tuple[float, float] | None, HitRates] | None:
+) -> Scored | None:
     """The steered rate less the stronger control's, with its interval and the rates.
 
     `answers` is (3, trials): steered, unsteered, and moved in a random direction. None if the
@@ -83,9 +96,7 @@ def steering_effect(
     enough = (n_documents := len(np.unique(documents))) >= LEAST_DOCUMENTS
     aimed = paired_effect([hits[0] - blind], documents, rng)[1][0] > 0 if enough else None
     rates = HitRates(steered, unsteered, random, blind.mean(), aimed, len(documents), n_documents)
-    if enough:
-        rates = replace(rates, p=max(_flipped_p(gain, documents, rng) for gain in gains))
-    return effect, interval if enough else None, rates
+    return Scored(effect, interval if enough else None, rates, gains, documents)
 
 
 def _over_the_stronger(gains: np.ndarray, documents: np.ndarray) -> np.ndarray:
@@ -104,10 +115,25 @@ def _flipped_p(gain: np.ndarray, documents: np.ndarray, rng: np.random.Generator
     return monte_carlo_p(rng.choice([-1, 1], (FLIPS, len(sums))) @ sums >= sums.sum())
 
 
-def corrected(tests: Sequence[HitRates | None]) -> list[HitRates | None]:
-    """By Holm's method, so that all of them together pass by luck at most ALPHA of the time."""
-    adjusted = correct([test.p if test else None for test in tests], "holm")
-    return [
-        replace(test, p_corrected=p, passed=p <= ALPHA) if test and p is not None else test
-        for test, p in zip(tests, adjusted, strict=True)
-    ]
+def against_nulls(
+    steered: Mapping[str, Scored], nulls: Collection[str], rng: np.random.Generator
+) -> dict[str, HitRates]:
+    """Each one's rates, with the test that its effect exceeds that of every other null.
+
+    By Holm's method, all of them together pass by luck at most ALPHA of the time.
+    """
+    tests = {}
+    for name, own in steered.items():
+        others = [each.effect for n, each in steered.items() if n in nulls and n != name]
+        tests[name] = replace(own.rates, least=max(0.0, *others) if others else None)
+        if own.interval:
+            beyond = own.gains - (tests[name].least or 0.0)
+            p = max(_flipped_p(gain, own.documents, rng) for gain in beyond)
+            tests[name] = replace(tests[name], p=p)
+    adjusted = correct([test.p for test in tests.values()], "holm")
+    for (name, own), holm in zip(steered.items(), adjusted, strict=True):
+        least, passed = tests[name].least, None
+        if holm is not None and own.interval and least is not None:
+            passed = holm <= ALPHA and own.interval[0] > least
+        tests[name] = replace(tests[name], p_corrected=holm, passed=passed)
+    return tests

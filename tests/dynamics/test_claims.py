@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 
+from belief_lab.dynamics.claims import Gain
 from belief_lab.dynamics.codes import Coder
 from belief_lab.dynamics.states import describe
 from belief_lab.dynamics.timeline import Timeline
-from belief_lab.dynamics.verdict import CLAIMS, decide_beliefs, refuted
+from belief_lab.dynamics.verdict import CLAIMS, decide_beliefs, outcome_of, refuted
 from belief_lab.geometry.elbows import linear_rank
-from belief_lab.geometry.verdict import Outcome
+from belief_lab.geometry.verdict import Outcome, decide
+from belief_lab.settings.analysis import VerdictSettings
+from benchmarks.look_alikes import BELIEFS, COUNTERS, SUMS
 from benchmarks.rivals import DOCUMENTS, POSITIONS, RIVALS, SHAPE, belief, outcomes, recur
 
 
@@ -23,6 +26,36 @@ def test_each_claim_rejects_its_rival_and_says_so(claim):
     [verdict] = decide_beliefs([found], 0.05)
     assert claim in refuted(found) and verdict.holds is False
     assert CLAIMS[claim].says in verdict.reason
+
+
+@pytest.mark.parametrize("name", COUNTERS)
+def test_a_counter_passes_every_claim_but_graded(name):
+    found = outcomes(COUNTERS[name])
+    assert refuted(found) == ["graded"] and sum(claim.passed for claim in found.values()) == 5
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_a_sum_of_rivals_is_no_belief(name):
+    assert refuted(outcomes(SUMS[name]))
+
+
+@pytest.mark.parametrize("name", BELIEFS)
+def test_a_belief_that_resembles_a_counter_is_kept(name):
+    assert decide_beliefs([outcomes(BELIEFS[name])], 0.05)[0].holds
+
+
+def test_no_claim_is_shown_with_an_interval_that_crosses_its_mark():
+    rng, settings = np.random.default_rng(0), VerdictSettings()
+    noise = rng.normal(size=400)
+    found = []
+    for errors in (1.5, 1.8, 2.3):  # standard errors above the mark
+        removed = 0.5 + (noise - noise.mean()) / noise.std() + errors / 20
+        gain = Gain(removed, np.ones(400), np.arange(400))
+        found.append({"carried": outcome_of("carried", gain, settings, 1, rng)})
+    assert found[1]["carried"].p < 0.05 and found[1]["carried"].interval[0] < 0.5
+    assert [claims["carried"].passed for claims in found] == [False, False, True]
+    assert [decide_beliefs([claims], 0.05)[0].holds for claims in found] == [None, None, True]
+    assert [decide([{"joint": c["carried"]}], 0.05)[0].holds for c in found] == [False, False, True]
 
 
 def test_embeddings_code_tokens_that_are_too_rare_for_a_table():

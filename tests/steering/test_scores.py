@@ -84,31 +84,49 @@ def effect(rates, seed):
     return scores.steering_effect(hits, np.ones(180, int), np.arange(60).repeat(3), rng)
 
 
+def compared(candidates, nulls):
+    steered = dict(enumerate([*candidates, *nulls]))
+    found = scores.against_nulls(
+        steered, list(steered)[len(candidates) :], np.random.default_rng(0)
+    )
+    return list(found.values())
+
+
 def test_a_planted_effect_is_found():
-    found, (low, high), rates = effect([0.9, 0.1, 0.3], seed=0)
-    assert 0 < low < 0.6 < high
-    assert found == pytest.approx(rates.steered_rate - rates.random_rate)
+    found = effect([0.9, 0.1, 0.3], seed=0)
+    assert 0 < found.interval[0] < 0.6 < found.interval[1]
+    assert found.effect == pytest.approx(found.rates.steered_rate - found.rates.random_rate)
 
 
 @pytest.mark.parametrize("rates", [[0.3, 0.3, 0.3], [0.6, 0.1, 0.6]])
 def test_no_effect_is_seldom_found_where_any_push_would_do(rates):
-    effects, intervals, tests = zip(*(effect(rates, seed) for seed in range(200)), strict=True)
-    assert np.mean([low > 0 for low, _ in intervals]) <= 0.05
-    assert np.mean([test.p <= 0.05 for test in tests]) <= 0.05
-    assert abs(np.mean(effects)) < 0.015
-    families = [scores.corrected(tests[first : first + 10]) for first in range(0, 200, 10)]
+    found = [effect(rates, seed) for seed in range(200)]
+    assert np.mean([each.interval[0] > 0 for each in found]) <= 0.05
+    assert abs(np.mean([each.effect for each in found])) < 0.015
+    idle = effect([0, 0, 0], seed=0)
+    families = [compared(found[first : first + 10], [idle])[:-1] for first in range(0, 200, 10)]
+    assert np.mean([test.p <= 0.05 for family in families for test in family]) <= 0.05
     assert np.mean([any(test.passed for test in family) for family in families]) <= 0.05
 
 
 def test_a_planted_effect_passes_among_many_that_have_none():
-    tests = [effect([0.3 + 0.5 * (seed == 0), 0.3, 0.3], seed)[2] for seed in range(13)]
-    first, *others, missing = scores.corrected([*tests, None])
-    assert first.passed and first.p_corrected == pytest.approx(14 * first.p)
-    assert not any(test.passed for test in others) and missing is None
+    found = [effect([0.3 + 0.6 * (seed == 0), 0.3, 0.3], seed) for seed in range(13)]
+    first, *others = compared(found[:10], found[10:])
+    assert first.passed and first.p_corrected == pytest.approx(13 * first.p)
+    assert not any(test.passed for test in others)
+
+
+def test_steering_passes_only_with_more_than_the_nulls_give():
+    candidate = effect([0.7, 0.2, 0.2], seed=0)
+    idle, lucky = effect([0.2, 0.2, 0.2], seed=1), effect([0.65, 0.2, 0.2], seed=2)
+    assert compared([candidate], [idle])[0].passed
+    beside_luck = compared([candidate], [idle, lucky])[0]
+    assert beside_luck.passed is False and beside_luck.least == lucky.effect
+    assert compared([candidate], [])[0].passed is None
 
 
 def test_too_few_documents_or_answers_give_no_number():
     rng, verdicts, targets = np.random.default_rng(0), np.zeros((3, 9), int), np.zeros(9, int)
-    assert scores.steering_effect(verdicts, targets, np.arange(9) % 3, rng)[1] is None
+    assert scores.steering_effect(verdicts, targets, np.arange(9) % 3, rng).interval is None
     verdicts[1, :4] = UNJUDGED
     assert scores.steering_effect(verdicts, targets, np.arange(9), rng) is None

@@ -5,11 +5,11 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex
-from belief_lab.dynamics.verdict import decide_beliefs
+from belief_lab.dynamics.verdict import decide_beliefs, null_bar, outcome_of
 from belief_lab.geometry import diagnostics, published
 from belief_lab.geometry.evidence import Evidence
 from belief_lab.geometry.published import Comparison, Divergence, Published, near_vertex
-from belief_lab.geometry.verdict import decide, run_controls
+from belief_lab.geometry.verdict import Outcome, decide, run_controls
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.runs.threads import for_each
@@ -17,14 +17,13 @@ from belief_lab.settings.analysis import TestSettings, VerdictSettings
 from belief_lab.stats.arrays import Array
 from belief_lab.stats.resampling import correct
 from belief_lab.stats.splits import Split
-from belief_lab.studies.geometry.results import Measured, Ranked, Repeat, Tried, Verdicts
+from belief_lab.studies.geometry.results import Measured, Proposal, Ranked, Repeat, Tried, Verdicts
 from belief_lab.studies.geometry.simplices import Fitted
 from belief_lab.studies.geometry.swaps import Swaps
 from belief_lab.studies.geometry.targets import Predictions, Targets, Tested
-from belief_lab.studies.geometry.updating import UNORDERED, Updates
+from belief_lab.studies.geometry.updating import Updates
 
 DRAWN_ROWS = 1500
-SHAPE_ALONE = "Without positions the rows have no order, so this verdict is on their shape alone."
 
 
 @dataclass(frozen=True)
@@ -74,9 +73,15 @@ def assess(
 
 
 def conclude(
-    chosen: list[Ranked], tests: Tests, updates: Updates, swaps: Swaps | None, alpha: float
+    job: Job,
+    chosen: list[Ranked],
+    tests: Tests,
+    updates: Updates,
+    swaps: Swaps | None,
+    settings: VerdictSettings,
 ) -> list[Tried]:
     """Each candidate with its tests and verdicts. Candidates and nulls are corrected apart."""
+    claims = _against_nulls(job, [each.proposal for each in chosen], updates, settings)
     tried = {}
     for is_null in (False, True):
         family = {each.proposal.id: each for each in chosen if each.proposal.is_null == is_null}
@@ -84,18 +89,34 @@ def conclude(
         near = _bonferroni([found.published.near_vertex for found in measured])
         interior = _bonferroni([found.published.interior for found in measured])
         helps = {name: {"helps": swaps.file(name).read()} if swaps else {} for name in family}
-        dynamics = [updates.file(name).read()[0] | helps[name] for name in family]
-        shapes = decide([found.controls for found in measured], alpha)
-        for n, (name, belief) in enumerate(
-            zip(family, decide_beliefs(dynamics, alpha), strict=True)
-        ):
-            if dynamics[n]["carried"].reason == UNORDERED:
-                belief = replace(shapes[n], reason=f"{shapes[n].reason} {SHAPE_ALONE}")
-            verdicts = Verdicts(*astuple(belief), *astuple(shapes[n]))
+        dynamics = [claims[name] | helps[name] for name in family]
+        shapes = decide([found.controls for found in measured], settings.alpha)
+        beliefs = decide_beliefs(dynamics, settings.alpha)
+        for n, name in enumerate(family):
+            verdicts = Verdicts(*astuple(beliefs[n]), *astuple(shapes[n]))
             corrected = replace(measured[n].published, near_vertex=near[n], interior=interior[n])
             found, memory = replace(measured[n], published=corrected), updates.file(name).read()[1]
             tried[name] = Tried(family[name], found, verdicts, dynamics[n], memory)
     return [tried[each.proposal.id] for each in chosen]
+
+
+def _against_nulls(
+    job: Job, proposals: list[Proposal], updates: Updates, settings: VerdictSettings
+) -> dict[str, dict[str, Outcome]]:
+    """Each one's claims, with the least `carried` raised above the other nulls of its method."""
+    alone = {each.id: updates.file(each.id).read()[0] for each in proposals}
+    compared = dict(alone)
+    for own in proposals:
+        nulls = [each.id for each in proposals if each.is_null and each.method == own.method]
+        bar = null_bar({name: alone[name]["carried"] for name in nulls if name != own.id})
+        if bar is None or alone[own.id]["carried"].interval is None:
+            continue
+        least, null = bar
+        if least > settings.least_carried:
+            gain, rng = updates.carried(own.id).read(), job.rng("against nulls", own.id)
+            carried = outcome_of("carried", gain, settings, len(proposals), rng, least)
+            compared[own.id] = alone[own.id] | {"carried": replace(carried, null=null)}
+    return compared
 
 
 def _bonferroni(tests: list[Comparison]) -> list[Comparison]:

@@ -23,6 +23,8 @@ class Earlier:
     run: StoredRun
     candidates: list[Ranked]
     """The candidates to confirm."""
+    nulls: list[Ranked]
+    """The strongest other null of each of their methods. It is tested again to set their bar."""
 
     @classmethod
     def open(cls, config: GeometryConfig) -> Self:
@@ -52,11 +54,19 @@ class Earlier:
             ids and set(ids) <= set(known),
             f"Set confirm.candidates to some of that run's ids: {', '.join(known)}.",
         )
-        return cls(run, [_ranked(known[name]) for name in ids])
+        methods = {known[name]["method"] for name in ids}
+        others = [e for name, e in known.items() if e["is_null"] and name not in ids]
+        strongest = {e["method"]: e for e in sorted(others, key=_carried) if e["method"] in methods}
+        nulls = [_ranked(entry) for entry in strongest.values()]
+        return cls(run, [_ranked(known[name]) for name in ids], nulls)
 
     def files(self) -> dict[str, Source]:
-        ids = [each.proposal.id for each in self.candidates]
+        ids = [each.proposal.id for each in [*self.candidates, *self.nulls]]
         return {name: Source.of(self.run.candidate_file(name)) for name in ids}
+
+
+def _carried(entry: dict[str, Any]) -> float:
+    return entry.get("dynamics", {}).get("carried", {}).get("effect") or 0.0
 
 
 def _ranked(entry: dict[str, Any]) -> Ranked:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from belief_lab.studies.geometry.methods import METHODS
+from belief_lab.studies.geometry.updating import NO_TOKENS, UNORDERED
 
 Entry = dict[str, Any]
 TITLES = {name: method.title for name, method in METHODS.items()}
@@ -65,6 +66,8 @@ def summary(results: Entry) -> list[str]:
         lines.append(_meaning(best))
     if recovery := results.get("recovery"):
         lines += _recovery(recovery, results["model"], real)
+    if grouping := results["subject"].get("grouping"):
+        lines.append(" ".join(grouping))
     if results["subject"].get("sampled"):
         lines.append("No corpus was given, so the text was sampled from the model itself.")
     return [*lines, _next_step(results, best)]
@@ -91,10 +94,11 @@ def headlines(results: Entry) -> list[Entry]:
 
 
 def _one(entry: Entry) -> list[str]:
-    answer = {True: "is belief-like", False: "is not belief-like", None: "has no verdict"}
+    answer = {True: "is belief-like.", False: "is not belief-like.", None: "has no verdict:"}
+    reason = entry["reason"].removeprefix("No verdict: ")
     shape = {True: "is", False: "was not shown to be", None: "has too little data to be called"}
     return [
-        f"The cluster {answer[entry['belief_like']]}. {entry['reason']}",
+        f"The cluster {answer[entry['belief_like']]} {reason}",
         f"Its shape, with {entry['n_vertices']} vertices, {shape[entry['mixture']]} a mixture.",
     ]
 
@@ -127,8 +131,6 @@ def _many(real: list[Entry], nulls: list[Entry], best: Entry) -> list[str]:
         failed = [e["dynamics"].get("carried", {}).get("passed") for e in nulls].count(False)
         if found and failed:
             sure.append(f"{failed} of the nulls were not shown to be carried forward.")
-        if failed and any(e["method"] == "slow_subspaces" for e in _believed(real)):
-            sure.append("Slow directions are chosen for that, so their other claims matter more.")
     return [first, *filter(None, [" ".join(sure)])]
 
 
@@ -172,6 +174,8 @@ def _recovery(recovery: Entry, model: Entry, real: list[Entry]) -> list[str]:
 def _next_step(results: Entry, best: Entry) -> str:
     if "confirms" in results:
         return f"The candidates come frozen from {results['confirms']}; the data is new."
+    if UNORDERED in best["reason"] or NO_TOKENS in best["reason"]:
+        return "Next: give each row's token and position."
     if best["belief_like"] is None:
         return "Next: give it more documents."
     if not best["belief_like"]:

@@ -16,7 +16,7 @@ from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.settings.analysis import ClusteringSettings, SubspaceSettings
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.splits import Split
-from belief_lab.studies.geometry.results import Proposal
+from belief_lab.studies.geometry.results import NULL_PREFIX, Proposal
 
 OWN_POSITIONS = 16
 """The first positions each have a mean of their own; beyond them, positions are pooled."""
@@ -76,7 +76,8 @@ def cluster_latents(
         permuted = matched_labels(found.labels, rates[frequent], job.rng("nulls", count))
         for is_null, labels in ((False, found.labels), (True, permuted)):
             for cluster in range(count):
-                name, latents = f"{'null_' * is_null}{count}_{cluster}", frequent[labels == cluster]
+                name = f"{NULL_PREFIX if is_null else ''}{count}_{cluster}"
+                latents = frequent[labels == cluster]
                 latents = latents[np.argsort(-rates[latents], kind="stable")]
                 firing = rates[latents].mean()
                 about = Proposal(name, "k_subspaces", is_null, len(latents), count, firing)
@@ -109,7 +110,7 @@ def write_subspaces(
         for number, (name, (read, write)) in enumerate(parts.items()):
             if is_null:
                 read = np.linalg.qr(job.rng("nulls", number).normal(size=read.shape))[0]
-                name, write = f"null_{name}", read.T
+                name, write = NULL_PREFIX + name, read.T
             within = _latents_within(decoder, write)
             about = Proposal(name, method, is_null, len(write), None, None, within)
             proposed[name] = about, vars(Subspace(write, read, centres @ read))

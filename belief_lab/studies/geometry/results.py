@@ -16,6 +16,9 @@ from belief_lab.steps.archetypes import Search
 from belief_lab.steps.health import Health
 from belief_lab.steps.toy import ToyScores
 
+NULL_PREFIX = "null_"
+"""Every null's id starts with it."""
+
 
 @dataclass(frozen=True)
 class Proposal:

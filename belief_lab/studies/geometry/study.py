@@ -30,11 +30,13 @@ def run(config: GeometryConfig, run: Run) -> Results:
     subject, searched = subject_of(config), list[Ranked]()
     if config.confirm.run:
         earlier = Earlier.open(config)
-        (rows, background), chosen = subject.reread(run, earlier), earlier.candidates
+        rows, background = subject.reread(run, earlier)
+        chosen, reported = [*earlier.candidates, *earlier.nulls], earlier.candidates
         fits = run.stage(copy_candidates, files=earlier.files())
     else:
         proposals, background = subject.propose(run)
         rows, (searched, chosen, fits) = proposals.rows, fit_leading(config, run, proposals)
+        reported = chosen
 
     ids = [each.proposal.id for each in chosen]
     samples = run.stage(sample_rows, rows=rows, fits=fits, ids=ids, most=config.tests.rows)
@@ -42,8 +44,9 @@ def run(config: GeometryConfig, run: Run) -> Results:
     targets = subject.targets(run, tested)
     tests = run.stage(assess, tested=tested, targets=targets, verdict=config.verdict)
     updates, swaps = subject.updating(run, tested, targets)
-    tried = conclude(chosen, tests, updates, swaps, config.verdict.alpha)
+    tried = conclude(run.job, chosen, tests, updates, swaps, config.verdict)
     tried, examples = subject.examine(run, tested, targets, tried)
+    tried, tested = tried[: len(reported)], replace(tested, ids=ids[: len(reported)])
 
     real = [each for each in searched if not each.proposal.is_null]
     counts = SearchCounts(len(real), sum(not each.rank for each in real))

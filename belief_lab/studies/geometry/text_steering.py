@@ -1,7 +1,7 @@
 """Steer a language model toward each vertex and score what it writes; and label the vertices.
 
 Every cell of the grid is tried on SELECT documents, which gives the published score and chooses
-a cell. That cell alone is then set against its controls on TEST documents.
+a cell. That cell alone is then set against its controls, and the nulls, on TEST documents.
 """
 
 from collections import Counter
@@ -40,13 +40,15 @@ def steer_text(
     if chosen := {n: writing.cells.index(each.cell) for n, each in found.items() if each.cell}:
         tested = run.stage(continuations.write_test, writing=writing, chosen=chosen)
         answers = judge(run, "test_verdicts", settings, tried, tested, list(chosen))
+        scored = {}
         for name in chosen:
             judged = _judged(tested, answers, name)
-            found[name] = _test_scores(found[name], judged, run.job.rng("steering", name))
+            found[name], own = _test_scores(found[name], judged, run.job.rng("steering", name))
             counts[name].update(answers.file(name).read()[1])
-        for name, test in zip(
-            chosen, scores.corrected([found[n].test for n in chosen]), strict=True
-        ):
+            if own:
+                scored[name] = own
+        nulls = [name for name in scored if name.startswith(results.NULL_PREFIX)]
+        for name, test in scores.against_nulls(scored, nulls, run.job.rng("steering")).items():
             found[name] = replace(found[name], test=test)
 
     by_chat = settings.kind == "chat"
@@ -101,7 +103,9 @@ def _best(grid: list[CellScore]) -> CellScore | None:
     return None if place is None else grid[place]
 
 
-def _test_scores(found: TextSteering, judged: Judged, rng: np.random.Generator) -> TextSteering:
+def _test_scores(
+    found: TextSteering, judged: Judged, rng: np.random.Generator
+) -> tuple[TextSteering, scores.Scored | None]:
     natural = {c.prompt: (c, a) for c, a in judged if c.role == "unsteered"}
     steered = [(c, a) for c, a in judged if c.role == "steered"]
     unsteered = [natural[c.prompt] for c, _ in steered]
@@ -115,11 +119,11 @@ def _test_scores(found: TextSteering, judged: Judged, rng: np.random.Generator) 
     targets, documents = np.array([(c.target, c.document) for c, _ in steered]).T
     reason = "The judge's replies could not be read in over a third of the test trials."
     if scored := scores.steering_effect(answers, targets, documents, rng):
-        effect, interval, test = scored
-        found = replace(found, effect=effect, interval=interval, test=test)
-        reason = f"An interval needs {scores.LEAST_DOCUMENTS} test documents, not {test.documents}."
+        found = replace(found, effect=scored.effect, interval=scored.interval)
+        count = scored.rates.documents
+        reason = f"An interval needs {scores.LEAST_DOCUMENTS} test documents, not {count}."
     reasons = filter(None, [found.reason, None if found.interval else reason])
-    return replace(found, examples=examples, reason=" ".join(reasons) or None)
+    return replace(found, examples=examples, reason=" ".join(reasons) or None), scored
 
 
 def _shown(continuation: Continuation, answer: int) -> Shown:

@@ -29,7 +29,8 @@ LEAST_STEPS = 50
 SCREENED_AT_ONCE = 50
 EMBEDDING_WIDTH = 768
 """Wider embeddings are projected at random onto this many directions."""
-UNORDERED = "the rows were given without positions, so they have no order"
+UNORDERED = "no positions were given, so the rows have no order"
+NO_TOKENS = "no tokens were given"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Screens(Stage):
 class Updates(Stage):
     file = as_json(tuple[dict[str, Outcome], Memory | None]).each()
     state = as_arrays(StateMap).each()
+    carried = as_arrays(Gain).each("{}-carried")
+    """By document, so that it can be measured again against the nulls."""
 
 
 def is_ordered(rows: Rows) -> bool:
@@ -98,7 +101,7 @@ def _screen(
     course = made[0]
     carried = _carried(course, track, candidate, least)
     gains = carried, claims.updated(course), claims.forecasts(course)
-    return Screen(*(gain.share for gain in (*gains, claims.graded(course, rng))))
+    return Screen(*(gain.share for gain in (*gains, claims.beyond_vertices(course, rng))))
 
 
 def _carried(course: Course, track: Track, candidate: Candidate, least: float) -> Gain:
@@ -116,7 +119,7 @@ def _carried(course: Course, track: Track, candidate: Candidate, least: float) -
         return whole
     state = StateMap.fit(covariance[np.ix_(others, others)], candidate.write[others])
     rest = claims.carried(Course(course.coder, state(track.features[:, others]), course.active))
-    return min(whole, rest, key=lambda gain: gain.share)
+    return claims.least([whole, rest])
 
 
 @stage("dynamics", parallel="shards")
@@ -132,13 +135,13 @@ def assess_updating(
 ) -> None:
     """Every claim but `helps`, fitted on fit and select documents and scored on test documents."""
     candidates = {n: tested.fitted(n).candidate for n in job.to_do(tested.ids, out.file)}
-    tracks = follow(tested.rows, candidates, verdict.rows) if is_ordered(tested.rows) else {}
+    lacking = _lacks(tested.rows)
+    tracks = {} if lacking else follow(tested.rows, candidates, verdict.rows)
     table = embeddings.table.read() if embeddings else None
 
     def test_one(name: str) -> None:
-        reason = _lacks(tracks[name]) if tracks else UNORDERED
-        if reason or not (made := _course(tracks[name], candidates[name], Split.TEST, table)):
-            none = Outcome(reason=reason or "its state is known on too few consecutive rows")
+        if lacking or not (made := _course(tracks[name], candidates[name], Split.TEST, table)):
+            none = Outcome(reason=lacking or "its state is known on too few consecutive rows")
             out.file(name).write(({claim: none for claim in CLAIMS if claim != "helps"}, None))
             return
         (course, state), sample, rng = made, tested.sample(name), job.rng("updating", name)
@@ -158,13 +161,18 @@ def assess_updating(
         found = {n: outcome_of(n, gain, verdict, len(tested.ids), rng) for n, gain in gains.items()}
         test = ~course.timeline.train
         out.state(name).write(state)
+        out.carried(name).write(gains["carried"].by_document())
         out.file(name).write((found, describe(course.timeline[test], course.z[test])))
 
     for_each(candidates, test_one, "updating")
 
 
-def _lacks(track: Track) -> str | None:
-    return "no tokens were given" if (track.index.token < 0).any() else None
+def _lacks(rows: Rows) -> str:
+    """What given arrays lack for the test, if anything."""
+    reasons = [NO_TOKENS] if (rows.index(0).token < 0).any() else []
+    if not is_ordered(rows):
+        reasons.append(UNORDERED)
+    return ", and ".join(reasons)
 
 
 def _course(

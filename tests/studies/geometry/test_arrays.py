@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from belief_lab import UserError, assess_cluster
 from belief_lab.fit import main
@@ -29,10 +30,10 @@ def test_the_defaults_find_a_triangle_and_an_edited_file_is_read_again(command, 
     given = plant("triangle", 0)
     np.savez(tmp_path / "x.npz", **given)
     [entry] = command("arrays", tmp_path, "--data.path", tmp_path / "x.npz")["candidates"]
-    assert (entry["belief_like"], entry["n_vertices"]) == (True, 3)
+    assert (entry["belief_like"], entry["mixture"], entry["n_vertices"]) == (None, True, 3)
     np.savez(tmp_path / "x.npz", **given | {"targets": given["targets"][::-1]})
     [entry] = command("arrays", tmp_path, "--data.path", tmp_path / "x.npz")["candidates"]
-    assert entry["belief_like"] is False and not entry["controls"]["predictive"]["passed"]
+    assert entry["mixture"] is False and not entry["controls"]["predictive"]["passed"]
 
 
 @pytest.mark.parametrize(
@@ -47,8 +48,8 @@ def test_the_defaults_find_a_triangle_and_an_edited_file_is_read_again(command, 
 )
 def test_a_degenerate_cluster_gets_its_own_reason(command, tmp_path, changes, verdict, reason):
     [entry] = command("arrays", tmp_path, *saved(tmp_path, **changes))["candidates"]
-    assert entry["belief_like"] is entry["mixture"] is verdict and reason in entry["reason"]
-    assert "Without positions" in entry["reason"]
+    assert entry["mixture"] is verdict and reason in entry["mixture_reason"]
+    assert entry["belief_like"] is None and "no positions" in entry["reason"]
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
@@ -93,6 +94,27 @@ def test_positions_decide_whatever_the_order_of_the_rows():
     assert assess(given | {n: a[order] for n, a in given.items() if n != "decoder"}) == found
     jumbled = np.random.default_rng(0).permuted(given["positions"].reshape(300, 20), axis=1)
     assert assess(given | {"positions": jumbled.ravel()})["belief_like"] is False
+
+
+@pytest.mark.parametrize("texts", [12, 150])
+def test_near_copies_are_one_group(texts):
+    """Twelve texts cannot decide, however often they are copied. A belief in 150 is still found."""
+    rng, given = np.random.default_rng(0), planted_belief(600, 0.7, 0.5, seed=0)
+    rows = (20 * (given["groups"] % texts)) + given["positions"]
+    given |= {name: given[name][rows] for name in ("latents", "targets", "tokens")}
+    given["tokens"] = 10 * given["tokens"] + rng.integers(10, size=20 * texts)[rows]
+    given["tokens"][::20] = rng.integers(10, size=600) + given["tokens"][::20] // 10 * 10
+    found = assess(given)
+    assert found["belief_like"] is (None if texts == 12 else True)
+    assert f"form {texts} independent groups" in found["grouping"][-1]
+
+
+def test_a_whole_saes_latents_are_refused_before_they_are_made_dense():
+    given = planted_belief(10, 0.7, 0.5, seed=0)
+    with pytest.raises(UserError, match="2,048 at most"):
+        assess(given | {"latents": sparse.csr_array((200, 10**10))})
+    with pytest.raises(UserError, match="over 4 GB"):
+        assess(given | {"targets": sparse.csr_array((200, 10**10))})
 
 
 def test_a_belief_that_is_active_in_one_document_of_twenty_is_found():

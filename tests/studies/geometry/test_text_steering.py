@@ -21,7 +21,7 @@ from belief_lab.studies.geometry.text_steering import label_vertices, steer_text
 from tests import tiny_models
 from tests.language_runs import new_run, reference_model
 
-IDS = ["topics", "null", "same", "thin"]
+IDS = ["topics", "null_0", "same", "thin"]
 GRID = SteeringSettings(prompts=8, types=[1, 3], scales=[1, 20], tokens=6)
 
 
@@ -62,7 +62,7 @@ def study(tmp_path_factory):
     shared = {"tokens": tokens, "length": length, "position": position}
     shared |= {"document": np.arange(240) // 2, "split": np.repeat([Split.SELECT, Split.TEST], 120)}
     prompts = PromptSets(folder / "prompts")
-    groups = {"topics": topics, "null": rng.permutation(topics), "thin": np.r_[1, 2, [0] * 238]}
+    groups = {"topics": topics, "null_0": rng.permutation(topics), "thin": np.r_[1, 2, [0] * 238]}
     for name, vertex in (groups | {"same": topics}).items():
         vertices = np.stack([position[vertex == k].mean(0) for k in range(3)])
         vertices = vertices[[0, 0, 0]] if name == "same" else vertices
@@ -83,6 +83,7 @@ def test_planted_topics_can_be_steered_and_controls_cannot_match_them(study):
     assert null["interval"][1] < topics["interval"][0]
     assert topics["test"]["blind_rate"] == pytest.approx(1 / 3, abs=0.03)
     assert topics["test"]["passed"] and not same["test"]["passed"]
+    assert topics["test"]["least"] == max(0, null["effect"])
     assert topics["test"]["aimed"] and not same["test"]["aimed"]
     assert (thin["score"], thin["effect"], thin["interval"]) == (None, None, None)
     assert "Fewer than two vertices" in thin["reason"]
@@ -95,10 +96,10 @@ def test_a_second_run_is_cached_and_a_lost_candidate_is_rewritten_alone(study):
     assert steer(*given, replace(GRID, candidates=5), judge) == first
     assert all(entry["cached"] for entry in run.stages.values())
     folder = run.cache / run.stages["steering_grid"]["path"]
-    lost, kept = (folder / "null.json").read_text(), (folder / "topics.json").stat().st_mtime_ns
-    (folder / "null.json").unlink()
+    lost, kept = (folder / "null_0.json").read_text(), (folder / "topics.json").stat().st_mtime_ns
+    (folder / "null_0.json").unlink()
     steer(*given, GRID, judge)
-    assert (folder / "null.json").read_text() == lost
+    assert (folder / "null_0.json").read_text() == lost
     assert (folder / "topics.json").stat().st_mtime_ns == kept
 
 

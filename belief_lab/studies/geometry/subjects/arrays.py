@@ -15,7 +15,7 @@ from belief_lab.runs.files import as_array
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Job, Source, stage
-from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.stats.splits import Split, split_groups
 from belief_lab.steps.banks import bank_bytes
 from belief_lab.studies.geometry.confirmation import Earlier
 from belief_lab.studies.geometry.outputs import Examples
@@ -36,16 +36,18 @@ class GivenArrays:
         config = self.config
         require(config.data.path, f"Set --data.path to an .npz file with {LAYOUT}.")
         given = read_cluster(str(config.data.path))
-        (rows, latents), documents = given.latents.shape, given.groups.max() + 1
-        tested = np.count_nonzero(assign_splits(np.arange(documents), config.seed) == Split.TEST)
+        (rows, latents), related = given.latents.shape, given.related()
+        groups = related.take(given.groups)
+        tested = len(np.unique(groups.ids[split_groups(groups, config.seed) == Split.TEST]))
         lines = [
-            f"Read {rows:,} rows in {documents:,} groups: {latents:,} latents of width"
-            f" {given.decoder.shape[1]:,}, and {given.targets.shape[1]:,} targets."
+            f"Read {rows:,} rows in {groups.count:,} groups: {latents:,} latents of width"
+            f" {given.decoder.shape[1]:,}, and {given.targets.shape[1]:,} targets.",
+            *related.notes,
         ]
         if given.tokens is None:
             lines.append("Without `tokens` there is no verdict.")
         if given.positions is None:
-            lines.append("Without `positions` the rows have no order, so only shape is tested.")
+            lines.append("Without `positions` there is no verdict, and only shape is tested.")
         if tested < LEAST_DOCUMENTS:
             lines.append(
                 f"{tested} groups fall in the test split; a verdict needs {LEAST_DOCUMENTS}."
@@ -91,21 +93,22 @@ def store_cluster(job: Job, out: StoredCluster, *, file: Source) -> None:
     """Each row is its own chunk. What the file does not say of a row is −1."""
     given = read_cluster(file.location)
     rows, width = given.latents.shape
-    unknown = np.full(rows, -1)
+    unknown, related = np.full(rows, -1), given.related()
+    groups = related.take(given.groups)
     index = RowIndex(
         shard=np.zeros(rows, int),
         chunk=np.arange(rows),
         position=unknown if given.positions is None else given.positions,
         token=unknown if given.tokens is None else given.tokens,
         previous=unknown,
-        document=given.groups,
-        split=assign_splits(given.groups, job.seed),
+        document=groups.ids,
+        split=split_groups(groups, job.seed),
     )
     out.index(0).write(index)
     out.latents(0).write(csr_array(given.latents))
     out.decoder.write(Decoder(given.decoder, np.zeros(given.decoder.shape[1])))
     out.targets.write(given.targets)
-    out.summary.write(TokenCounts(rows, given.groups.max() + 1))
+    out.summary.write(TokenCounts(rows, groups.count, grouping=related.describe("documents")))
     out.write({NAME: (Proposal(NAME, "given", False, width), {"latents": np.arange(width)})})
 
 
