@@ -68,9 +68,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     chosen = [trial for trial in trials() if trial.name in (flags.only or [trial.name])]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        _write_inputs()
+        write_inputs()
         failed = [trial.name for trial in chosen if not _agrees(trial, trainer)]
-        if trainer != REFERENCE and not _model_agrees(hardware(trainer)):
+        if trainer != REFERENCE and not model_agrees(hardware(trainer)):
             failed.append("model")
     if failed:
         console.say(f"FAILED: {', '.join(failed)}.")
@@ -95,7 +95,7 @@ def _named(trainer: TrainerSettings) -> str:
     return f"{trainer.devices} × {trainer.accelerator} in {trainer.precision}"
 
 
-def _write_inputs() -> None:
+def write_inputs() -> None:
     bundled = Path(datamodules.__file__).with_name("model_written_sentences.csv")
     with bundled.open(encoding="utf-8", newline="") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
@@ -145,7 +145,7 @@ def _beside(peak: float, where: str, estimate: float | None) -> str:
     return f"{peak / GB:.1f} GB {where} ({expected})"
 
 
-def _model_agrees(job: Job) -> bool:
+def model_agrees(job: Job) -> bool:
     """Steered writing through the KV cache, with the same tokens forced on both devices."""
     from belief_lab.language.generation import generate
 

@@ -78,10 +78,17 @@ def shared_data():
     return folder
 
 
-@pytest.fixture(
-    params=sorted(Path(__file__).parent.glob("fixtures/format_*")), ids=lambda p: p.name
-)
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
-    """A copy of a release's run folders, as the working directory."""
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    """A copy of a release's run folders, as the working directory. Give its name indirectly."""
+    folder = Path(__file__).parent / "fixtures" / request.param
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "stored"))
     return Path.cwd()
+
+
+def pytest_generate_tests(metafunc):
+    """A test of a `stored_run` is run on every run of every release."""
+    if "stored_run" in metafunc.fixturenames:
+        runs = sorted(Path(__file__).parent.glob("fixtures/format_*/*/results.json"))
+        names = [file.parts[-3:-1] for file in runs]
+        metafunc.parametrize(("stored", "stored_run"), names, indirect=["stored"])

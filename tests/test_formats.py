@@ -6,16 +6,26 @@ cached stages. `expected.json` holds what that code read with them. Never regene
 
 import numpy as np
 import pytest
+import torch
 
 import belief_lab
 from belief_lab.runs.stages import damaged_files
 from belief_lab.runs.store import read_json
 from belief_lab.studies import load_config, report
 
+first_release = pytest.mark.parametrize("stored", ["format_1"], indirect=True)
+second_release = pytest.mark.parametrize("stored", ["format_2"], indirect=True)
 
-@pytest.mark.parametrize("name", ["geometry", "text", "arrays", "spectrum", "streams"])
-def test_results_config_stages_and_figures_open(stored, name):
-    run = belief_lab.open_run(stored / name)
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        return set().union(*map(numbers_in, value.values() if isinstance(value, dict) else value))
+    return {value} if isinstance(value, float) else set()
+
+
+def test_results_config_stages_and_figures_open(stored, stored_run):
+    run = belief_lab.open_run(stored / stored_run)
+    assert numbers_in(run.results) >= numbers_in(read_json(run.folder / "results.json"))
     assert load_config(run.folder / "config.yaml").pipeline == run.results["pipeline"]
     assert not any(damaged_files(stage) for stage in run.folder.glob("stages/*/*"))
     assert run.summary
@@ -23,6 +33,7 @@ def test_results_config_stages_and_figures_open(stored, name):
     assert page.count('class="plot"') >= 4
 
 
+@first_release
 @pytest.mark.parametrize(
     ("name", "new_data"),
     [("geometry", {"seed": 1, "data.tokens": 3200}), ("text", {"data.path": "other_corpus.txt"})],
@@ -47,7 +58,17 @@ def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(store
 
 
 @pytest.mark.parametrize(
-    "probe", ["spectrum/tfidf", "spectrum/minilm", "streams/last", "streams/mean"]
+    ("stored", "probe"),
+    [
+        ("format_1", "spectrum/tfidf"),
+        ("format_1", "spectrum/minilm"),
+        ("format_1", "streams/last"),
+        ("format_1", "streams/mean"),
+        ("format_2", "spectrum/tfidf"),
+        ("format_2", "spectrum/minilm"),
+        ("format_2", "spectrum/stream"),
+    ],
+    indirect=["stored"],
 )
 def test_a_stored_probe_scores_new_sentences_as_its_release_did(stored, probe):
     expected, (name, representation) = read_json(stored / "expected.json"), probe.split("/")
@@ -56,6 +77,7 @@ def test_a_stored_probe_scores_new_sentences_as_its_release_did(stored, probe):
     assert found.tier == expected["scores"][probe]["tier"]
 
 
+@first_release
 @pytest.mark.parametrize("name", ["geometry", "text"])
 def test_a_stored_candidate_reads_text(stored, name):
     run = belief_lab.open_run(name)
@@ -64,3 +86,38 @@ def test_a_stored_candidate_reads_text(stored, name):
         [reading] = run.read([text], entry["id"])
         assert reading.weights.shape == (len(reading.tokens), entry["n_vertices"])
         np.testing.assert_allclose(reading.weights.sum(1), 1, atol=1e-5)
+
+
+@second_release
+@pytest.mark.parametrize("name", ["geometry", "text"])
+def test_a_stored_candidate_reads_new_text_as_its_release_did(stored, name):
+    run, expected = belief_lab.open_run(name), read_json(stored / "expected.json")
+    assert [entry["id"] for entry in run.results["candidates"]] == list(expected["readings"][name])
+    assert all(entry["dynamics"] for entry in run.results["candidates"])
+    for candidate, readings in expected["readings"][name].items():
+        found = run.read(expected["texts"][name], candidate)
+        for reading, before in zip(found, readings, strict=True):
+            assert (reading.tokens, reading.active.tolist()) == (before["tokens"], before["active"])
+            np.testing.assert_allclose(reading.weights, before["weights"], atol=1e-3)
+            then = np.array(before["state"])
+            np.testing.assert_allclose(reading.state[:, : then.shape[1]], then, atol=1e-3)
+
+
+@second_release
+@pytest.mark.parametrize("name", ["geometry", "text"])
+def test_a_stored_runs_model_sae_and_rows_belong_together(stored, name):
+    run = belief_lab.open_run(name)
+    rows = run.activations()
+    assert rows.stream.shape == (run.results["sae"]["rows"], run.model().cfg.d_model)
+    latents = run.sae().encode(torch.from_numpy(rows.stream)).detach().numpy()
+    np.testing.assert_allclose(latents, rows.latents.toarray(), atol=1e-3)
+
+
+@second_release
+def test_a_run_with_dynamics_is_confirmed_on_new_text(stored):
+    settings = {"confirm.run": "text", "confirm.candidates": ["slow_1_1"], "output_dir": "again"}
+    settings |= {"data.path": "other_corpus.txt", "steering.enabled": False}
+    [entry] = belief_lab.open_run(belief_lab.run("text/config.yaml", settings)).results[
+        "candidates"
+    ]
+    assert entry["id"] == "slow_1_1" and entry["dynamics"]

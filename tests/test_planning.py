@@ -46,3 +46,17 @@ def test_a_72b_model_fits_four_cards_in_bf16_and_needs_little_main_memory(model,
     assert spread.main_memory("cuda") < 40 * GB
     assert plan(1, "bf16-mixed").gpu_memory > 140 * GB
     assert plan(4, "auto").gpu_memory > 70 * GB
+
+
+def test_the_estimate_follows_devices_and_the_cache(model):
+    def plan(changes):
+        config = load_config("gpt2", shrunk.arguments({"model.name": model}, changes))
+        return study_named("geometry").plan(config)
+
+    base, eight = plan({}), plan({"trainer.devices": 8})
+    assert plan({"trainer.precision": "bf16-mixed"}).memory < 0.6 * base.memory
+    assert eight.gpu_memory == base.gpu_memory
+    assert eight.host_memory > 8 * base.host_memory and eight.memory > 8 * base.memory
+    batches = [{"steering.batch_size": size, "steering.tokens": 20} for size in (64, 128)]
+    more = plan(batches[1]).gpu_memory - plan(batches[0]).gpu_memory
+    assert 1 < more / (64 * (48 + 20) * 80 * 2 * 8 * 128 * 4) < 2

@@ -38,9 +38,8 @@ def test_released_attributes_remain():
     assert sample.beliefs["mess3_0"].shape == sample.next_token.shape == (2, 4, 3)
 
 
-@pytest.mark.parametrize("name", ["geometry", "text", "arrays", "spectrum", "streams"])
-def test_a_released_config_still_runs(stored, name):
+def test_a_released_config_still_runs(stored, stored_run):
     np.savez("x.npz", **plant("triangle", 0, documents=120, length=10))
-    run = belief_lab.open_run(belief_lab.run(f"{name}/config.yaml", {"output_dir": "again"}))
-    assert run.results["pipeline"] == read_json(stored / name / "results.json")["pipeline"]
+    run = belief_lab.open_run(belief_lab.run(f"{stored_run}/config.yaml", {"output_dir": "again"}))
+    assert run.results["pipeline"] == read_json(stored / stored_run / "results.json")["pipeline"]
     assert run.summary and run.report.is_file()

@@ -82,7 +82,7 @@ def _names(file: Path) -> tuple[dict[str, list[Name]], dict[str, list[ast.stmt]]
     defined: dict[str, list[ast.stmt]] = defaultdict(list)
     for node in ast.walk(tree := ast.parse(file.read_bytes())):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(PACKAGE.name):
-            home = PACKAGE.joinpath(*str(node.module).split(".")[1:])
+            home = _home(str(node.module))
             for alias in node.names:
                 name = alias.name
                 places = {f"{home}/{name}.py": "", f"{home}.py": name, f"{home}/__init__.py": name}
@@ -96,6 +96,13 @@ def _names(file: Path) -> tuple[dict[str, list[Name]], dict[str, list[ast.stmt]]
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 defined[node.id].append(statement)
     return imported, defined
+
+
+def _home(module: str) -> Path:
+    """A module's path without its suffix. In a clone without symlinks, each link is a file."""
+    parts = module.split(".")[1:]
+    is_link = bool(parts) and (PACKAGE / parts[0]).is_file()
+    return (PACKAGE.parent if is_link else PACKAGE).joinpath(*parts)
 
 
 def _stripped(statement: ast.stmt) -> Iterator[ast.AST]:

@@ -64,12 +64,13 @@ def why_no_gpu() -> str | None:
 
     if not torch.cuda.device_count():
         return "No CUDA GPU is visible."
-    if not torch.cuda.is_available():
+    try:  # `is_available` will not do: once Lightning is imported, it too only counts the cards
+        major, minor = torch.cuda.get_device_capability(0)
+    except RuntimeError as error:
         return (
-            f"The GPU cannot be started: its driver may be too old for torch {torch.__version__}."
-            " Update the driver, or install a torch built for its CUDA version."
+            f"The GPU cannot be started: {str(error).partition('. ')[0]}. Update its driver, or"
+            " install a torch that is built for the driver's CUDA version."
         )
-    major, minor = torch.cuda.get_device_capability(0)
     built = re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))
     if 10 * major + minor < min(map(int, built), default=0):
         return f"The GPU is too old for torch {torch.__version__}; install a build that runs on it."

@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,12 +16,17 @@ def card(monkeypatch):
     """What torch says of one working GPU. A test changes an entry to spoil it."""
     answers = {
         "device_count": 1,
-        "is_available": True,
         "get_device_capability": (9, 0),
         "get_arch_list": ["sm_75", "sm_90", "sm_120", "compute_120"],
     }
+
+    def answer(name, *_):
+        if isinstance(answers[name], Exception):
+            raise answers[name]
+        return answers[name]
+
     for name in answers:
-        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: answers[name])
+        monkeypatch.setattr(torch.cuda, name, partial(answer, name))
     return answers
 
 
@@ -33,7 +39,10 @@ def test_a_gpu_runs_in_float32_unless_asked_otherwise(card):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({"is_available": False}, "driver may be too old"),
+        (
+            {"get_device_capability": RuntimeError("The driver is too old. See a page.")},
+            "driver is",
+        ),
         ({"get_device_capability": (6, 1)}, "GPU is too old"),
         ({"device_count": 0}, "No CUDA GPU"),
     ],

@@ -34,19 +34,22 @@ def plan(config: TrackingConfig) -> Plan:
     joined = min(sites * width, config.probes.joined_width)
     probing = 16 * rows * max(width, joined) + 48 * max(width, joined) ** 2
     texts = source.tokens * (32 + 24 * (len(source.states) + len(source.alphabet or ())))
+    if config.kind == "labelled":  # each text is padded to the longest
+        texts += 48 * source.count * source.length
     layered = size * weights + cache
     if not source.model:
         net = config.transformer
         per_token = layers * (16 * width + 2 * net.mlp_width + 3 * net.heads * context)
         layered += 4 * max(net.batch_size * context, CACHED_TOKENS) * per_token
     readings = 2 + len(source.checkpoints)
+    probed = f"Probing {sites} sites of width {width:,} at {rows:,} positions."
     on_cpu = plan_work(config.trainer, layered + attention, texts + shard)
     # Unless the model is spread, its weights pass through main memory on their way to the GPU.
     passing = size * weights if gpus == 1 else 0
     on_gpu = plan_work(config.trainer, layered / gpus + attention, texts + shard + passing)
     reading = replace(
         on_gpu,
-        lines=[*source.lines, f"Probing {sites} sites of width {width:,} at {rows:,} positions."],
+        lines=[*source.lines, *source.groups, probed],
         memory=on_cpu.memory,
         disk=readings * 4 * rows * sites * (width + 2 * len(source.states)) + 2 * weights + texts,
     )

@@ -1,0 +1,112 @@
+"""Every packaged config, shrunk, on simulated cards."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from belief_lab import check, execution
+from belief_lab.runs import worker
+from belief_lab.runs.folder import read_results
+from belief_lab.runs.stages import Job
+from belief_lab.settings.files import packaged
+from belief_lab.studies import load_config
+from benchmarks.planted import plant
+from tests import shrunk, tiny_models
+from tests.simulated_cards import WrongDevice, simulated_cards
+from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
+
+FEW_STEPS = {"aanet.steps": 4, "sae.steps": 10, "data.tokens": 3000, "tests.screen": False}
+"""A wrong device shows at the first step, and each call is slow here."""
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """A function from a packaged config's name to the settings that shrink it."""
+    folder = tmp_path_factory.mktemp("inputs")
+    language = shrunk.language(folder, tiny_models.save_gemma2) | FEW_STEPS
+    model, encoder = language["model.name"], save_sentence_model(folder / "bert")
+    np.savez(folder / "x.npz", **plant("triangle", 0, documents=120, length=10))
+
+    def settings(name):
+        config = load_config(name)
+        if config.pipeline == "spectrum":
+            own = {"data.path": save_csv(folder / "rated.csv", rated_rows(60))}
+            for key, representation in config.models.items():
+                own[f"representations.{key}.model"] = model if representation.site else encoder
+                if representation.site:
+                    own[f"representations.{key}.site"] = language["model.site"]
+            steering = {"steering.enabled": name == "spectrum", "steering.tokens": 2}
+            return shrunk.SPECTRUM | own | steering
+        if config.pipeline == "tracking":
+            return shrunk.tracking(config, model)
+        if config.subject == "language":
+            own = {"data.dataset": None, "data.subset": None}
+            if config.sae.is_pretrained:
+                own["sae.path"] = tiny_models.save_gemma_scope(folder / "sae")
+            return language | own
+        if config.subject == "process":
+            return shrunk.TOY | FEW_STEPS | {"transformer.steps": 5}
+        return shrunk.ANALYSIS | {"aanet.steps": 4, "data.path": folder / "x.npz"}
+
+    return settings
+
+
+def ranks_in_turn(cards):
+    """In the place of `start_workers`. There is no NCCL, so one rank trains alone."""
+
+    def start_workers(store, name, first_rank, count):
+        task = json.loads(store.get(name))
+        if worker.recipe_of(task).parallel == "ddp":
+            task["shape"], count = [1, 1], 1
+        assert not cards.used, "the parent process used a card"
+        for rank in range(count):
+            worker.build_share(task, rank)
+            assert cards.used <= {rank}, f"rank {rank} of {task['recipe']} used another's card"
+            cards.used.clear()
+
+    return start_workers
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [*((name, 2) for name in packaged()), ("gpt2", 1), ("spectrum", 1), ("rrxor", 1)],
+)
+def test_a_packaged_config_runs(name, count, small, tmp_path, monkeypatch):
+    own = {"trainer.devices": count, "output_dir": tmp_path}
+    config = load_config(name, shrunk.arguments(small(name), own))
+    monkeypatch.setattr(execution, "report", lambda *_: "")
+    with simulated_cards(count) as cards:
+        monkeypatch.setattr(worker, "start_workers", ranks_in_turn(cards))
+        results = read_results(execution.execute(config))
+    assert results["device"] == "cuda"
+    assert "Simulated card" in {stage["device"] for stage in results["stages"].values()}
+
+
+def test_steered_writing_agrees_with_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check.write_inputs()
+    with simulated_cards(1) as cards:
+        assert check.model_agrees(Job(accelerator="cuda")) and cards.used == {0}
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: x + torch.ones(3),
+        lambda x: x[1:] @ x.to("cuda:1")[1:],
+        lambda x: x.numpy(),
+        lambda x: torch.ones(3)[x > 0],
+        lambda x: x.__setitem__([0, 1], torch.ones(2)),
+        lambda x: torch.nn.Linear(3, 1)(x),
+        lambda x: torch.rand(3, device=x.device, generator=torch.Generator()),
+        lambda x: x.to("cuda:2"),
+    ],
+)
+def test_the_cards_refuse_what_cuda_refuses(mistake):
+    with simulated_cards(2):
+        x = torch.ones(3, device="cuda")
+        assert (torch.nn.Linear(3, 1).cuda()(x[[0, 1, 2]]) * torch.tensor(2)).cpu().shape == (1,)
+        with pytest.raises(WrongDevice):
+            mistake(x)
