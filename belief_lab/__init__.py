@@ -11,9 +11,9 @@ from belief_lab.errors import UserError
 
 if TYPE_CHECKING:
     from belief_lab.api import FinishedRun, assess_cluster, open_run, run
-    from belief_lab.estimator import SimplexModel
-    from belief_lab.probing.vectors import probe_vectors
     from belief_lab.sampling import sample_process
+    from belief_lab.studies.geometry.estimator import SimplexModel
+    from belief_lab.studies.spectrum.maths.vectors import probe_vectors
     from belief_lab.studies.spectrum.scoring import score_sentences
 
 __all__ = [
@@ -29,8 +29,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "SimplexModel": "estimator",
-    "probe_vectors": "probing.vectors",
+    "SimplexModel": "studies.geometry.estimator",
+    "probe_vectors": "studies.spectrum.maths.vectors",
     "sample_process": "sampling",
     "score_sentences": "studies.spectrum.scoring",
 }

@@ -21,6 +21,7 @@ import yaml
 
 from belief_lab import datamodules
 from belief_lab.errors import UserError, require
+from belief_lab.language.edits import Edit
 from belief_lab.language.miniature import WIDTH, save_miniature
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.sites import Site
@@ -31,7 +32,6 @@ from belief_lab.runs.limits import GB
 from belief_lab.runs.peaks import watch
 from belief_lab.runs.stages import Job
 from belief_lab.settings.common import TrainerSettings, explained
-from belief_lab.steering.edits import Edit
 from belief_lab.studies import STUDIES, load_config, study_named
 
 PACKAGE = Path(__file__).parent

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
-from belief_lab.geometry.published import FOLDS, compare
+from belief_lab.studies.geometry.maths.published import FOLDS, compare
 
 REPEATS = 20
 

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from belief_lab.api import assess_cluster
-from belief_lab.geometry.archetypes import Frame
-from belief_lab.geometry.diagnostics import published_test
-from belief_lab.geometry.evidence import Evidence
-from belief_lab.geometry.verdict import decide, run_controls
 from belief_lab.runs.stages import Job
 from belief_lab.runs.store import plain
 from belief_lab.settings.analysis import AanetSettings, TestSettings, VerdictSettings
 from belief_lab.stats.splits import Split, assign_splits
-from belief_lab.steps import archetypes
+from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.maths.diagnostics import published_test
+from belief_lab.studies.geometry.maths.evidence import Evidence
+from belief_lab.studies.geometry.maths.verdict import decide, run_controls
+from belief_lab.studies.geometry.stages import archetypes
 from benchmarks.planted import FAMILIES, MIXTURES, plant
 
 DOCUMENTS, NOISES = (100, 400), (1, 2, 3, 5)

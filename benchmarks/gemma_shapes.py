@@ -24,9 +24,9 @@ from belief_lab.runs.stages import Job, stage
 from belief_lab.stats.splits import assign_splits
 from belief_lab.studies import load_config
 from belief_lab.studies.geometry.planning import search_bytes
-from belief_lab.studies.geometry.proposals import cluster_latents
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.simplices import search_simplices
+from belief_lab.studies.geometry.stages.proposals import cluster_latents
+from belief_lab.studies.geometry.stages.simplices import search_simplices
 from benchmarks.proposals import WithoutNulls
 
 LATENTS, WIDTH, ACTIVE, CLUSTERS = 16_384, 3584, 68, 768

@@ -16,9 +16,9 @@ from belief_lab.runs.stages import Job
 from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import PENALTIES
 from belief_lab.stats.splits import Split
+from belief_lab.studies.tracking.maths.documents import deal
+from belief_lab.studies.tracking.maths.readouts import read_out
 from belief_lab.studies.tracking.reading import with_bos
-from belief_lab.tracking.documents import deal
-from belief_lab.tracking.readouts import read_out
 
 MODEL, TEXTS, LENGTH = "openai-community/gpt2", 200, 100
 TOLERANCE = 0.01

@@ -15,13 +15,13 @@ import numpy as np
 from scipy.signal import lfilter
 
 from belief_lab.errors import UserError
-from belief_lab.probing.holdouts import Labels, make_holdouts
-from belief_lab.probing.penalties import AUTO
-from belief_lab.probing.permutation import ridge_statistics, shuffle_test, shuffles
-from belief_lab.probing.scaling import dense_features
-from belief_lab.probing.study import tuned_splits
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.leaks import table_groups
+from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.penalties import AUTO
+from belief_lab.studies.spectrum.maths.permutation import ridge_statistics, shuffle_test, shuffles
+from belief_lab.studies.spectrum.maths.scaling import dense_features
+from belief_lab.studies.spectrum.maths.study import tuned_splits
 
 ROWS, COMMON_WORDS, WIDTH, SPLITS, PERMUTATIONS = 240, 200, 32, 5, 39
 Rng = np.random.Generator

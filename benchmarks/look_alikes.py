@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import softmax
 
-from belief_lab.dynamics.verdict import decide_beliefs, refuted
 from belief_lab.processes.hmm import Hmm, mess3, rrxor
+from belief_lab.studies.geometry.maths.belief_like import decide_beliefs, refuted
 from benchmarks.rivals import SHAPE, Family, World, emitted, outcomes, recur
 
 TEXTS = SHAPE[0]

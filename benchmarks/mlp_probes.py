@@ -13,9 +13,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from belief_lab.datamodules.probe_rows import ProbeTask
 from belief_lab.modules.mlp_probes import MIN_GAIN, SCORE_SPREAD, WEIGHT_DECAY, MlpProbeBank
-from belief_lab.probing.holdouts import Holdout, Labels, Matrix
-from belief_lab.probing.linear import score_classification, score_regression
 from belief_lab.runs.stages import Job
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix
+from belief_lab.studies.spectrum.maths.linear import score_classification, score_regression
 from belief_lab.studies.spectrum.mlps import train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
 from benchmarks.rated_vectors import planted

@@ -8,12 +8,12 @@ import argparse
 
 import numpy as np
 
-from belief_lab.probing.holdouts import Labels, make_holdouts
-from belief_lab.probing.layers import sweep_layers
-from belief_lab.probing.penalties import AUTO
-from belief_lab.probing.permutation import shuffles
-from belief_lab.probing.scaling import dense_features
-from belief_lab.probing.study import run_permutations
+from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.layers import sweep_layers
+from belief_lab.studies.spectrum.maths.penalties import AUTO
+from belief_lab.studies.spectrum.maths.permutation import shuffles
+from belief_lab.studies.spectrum.maths.scaling import dense_features
+from belief_lab.studies.spectrum.maths.study import run_permutations
 
 ROWS, WIDTH, TIERS, SPLITS, PERMUTATIONS, LAYERS = 80, 16, 4, 5, 99, 8
 CASES = {  # rows, width, groups

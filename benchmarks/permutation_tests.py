@@ -10,11 +10,11 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score, r2_score
 
-from belief_lab.probing.batched_logistic import logistic_logits
-from belief_lab.probing.design import Design
-from belief_lab.probing.holdouts import Holdout, Labels
-from belief_lab.probing.permutation import shuffles
-from belief_lab.probing.study import run_permutations
+from belief_lab.studies.spectrum.maths.batched_logistic import logistic_logits
+from belief_lab.studies.spectrum.maths.design import Design
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels
+from belief_lab.studies.spectrum.maths.permutation import shuffles
+from belief_lab.studies.spectrum.maths.study import run_permutations
 from benchmarks.rated_vectors import planted
 
 ROUNDING = 1e-5

@@ -4,11 +4,11 @@ import argparse
 
 import numpy as np
 
-from belief_lab.geometry.archetypes import Frame
-from belief_lab.geometry.simplex import regular_simplex, vertex_errors
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import AanetSettings
-from belief_lab.steps import archetypes
+from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.maths.simplex import regular_simplex, vertex_errors
+from belief_lab.studies.geometry.stages import archetypes
 
 ROWS, SELECT_ROWS, WIDTH, NOISE = 4000, 1000, 24, 0.01
 

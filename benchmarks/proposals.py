@@ -1,7 +1,7 @@
 """Candidates without their nulls, for benchmarks that study the search alone."""
 
-from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import Proposal
+from belief_lab.studies.geometry.stages.proposals import Proposals
 
 
 class WithoutNulls(Proposals):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from belief_lab.probing.holdouts import Holdout, Labels, make_holdouts
-from belief_lab.probing.scaling import unit_rows
-from belief_lab.probing.tiers import quantile_tiers
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.scaling import unit_rows
+from belief_lab.studies.spectrum.maths.tiers import quantile_tiers
 
 
 def planted(

@@ -13,17 +13,17 @@ from matplotlib.figure import Figure
 from numpy.random import Generator
 from scipy.special import softmax
 
-from belief_lab.dynamics import claims
-from belief_lab.dynamics.codes import Coder
-from belief_lab.dynamics.states import StateMap
-from belief_lab.dynamics.timeline import Timeline
-from belief_lab.dynamics.verdict import outcome_of
-from belief_lab.geometry.simplex import belief_plane
-from belief_lab.geometry.verdict import Outcome
 from belief_lab.processes.hmm import mess3
 from belief_lab.report.paper import STYLE, panels
 from belief_lab.report.style import COLOURS, GREY
 from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.states import updating as claims
+from belief_lab.states.codes import Coder
+from belief_lab.states.timeline import Timeline
+from belief_lab.studies.geometry.maths.belief_like import outcome_of
+from belief_lab.studies.geometry.maths.coordinates import StateMap
+from belief_lab.studies.geometry.maths.simplex import belief_plane
+from belief_lab.studies.geometry.maths.verdict import Outcome
 
 SHAPE = 900, 20
 DOCUMENTS, POSITIONS = np.indices(SHAPE).reshape(2, -1)

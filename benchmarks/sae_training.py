@@ -26,7 +26,7 @@ from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job, Source
 from belief_lab.settings.sources import SaeTraining
 from belief_lab.stats.splits import Split, assign_splits
-from belief_lab.steps.dictionary import train_sae
+from belief_lab.studies.geometry.stages.dictionary import train_sae
 from benchmarks.ladder import Attempt, compared, first_to_reach
 
 SHARDS, ROWS, INPUTS = 6, 16_384, 256

@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 
-from belief_lab.probing.vectors import probe_vectors
+from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 
 WIDTH = 32
 SIZES = {

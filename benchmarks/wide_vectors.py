@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from belief_lab.probing.vectors import probe_vectors
+from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 
 
 def main() -> None:

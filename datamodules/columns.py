@@ -12,10 +12,10 @@ from belief_lab.datamodules import exports
 from belief_lab.datamodules.numbers import are_numbers, as_number, is_number
 from belief_lab.datamodules.tables import TOP_ROWS, Row, Table, check_rows
 from belief_lab.errors import require
-from belief_lab.probing.holdouts import MAX_TIERS
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.leaks import table_groups
+from belief_lab.studies.spectrum.maths.holdouts import MAX_TIERS
 
 USUAL = {
     "text": "text sentence sentences statement utterance content phrase review comment prompt",

@@ -18,11 +18,11 @@ from belief_lab.datamodules.columns import NONE, Layout, find_layout, folded
 from belief_lab.datamodules.numbers import as_number, is_number, read_scores
 from belief_lab.datamodules.tables import TOP_ROWS, Row, read_table
 from belief_lab.errors import UserError, require
-from belief_lab.probing.holdouts import MAX_TIERS, MIN_ROWS, Labels
-from belief_lab.probing.tiers import digits_to_tell_apart, quantile_tiers
-from belief_lab.probing.vectors import fingerprints, rate_vectors
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups, number_keys
+from belief_lab.studies.spectrum.maths.holdouts import MAX_TIERS, MIN_ROWS, Labels
+from belief_lab.studies.spectrum.maths.tiers import digits_to_tell_apart, quantile_tiers
+from belief_lab.studies.spectrum.maths.vectors import fingerprints, rate_vectors
 
 BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
 BUNDLED_NOTE = (

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.geometry.candidates import Candidate, Cluster
 from belief_lab.runs.stages import derive_seed
 from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.dynamics.timeline import Timeline
-from belief_lab.geometry.candidates import Candidate, Cluster
-from belief_lab.geometry.published import place_in_group
+from belief_lab.states.timeline import Timeline
 from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
+from belief_lab.studies.geometry.maths.published import place_in_group
 
 ENOUGH_DOCUMENTS, MOST_EXCESS = 300, 5
 """Shards are read until there are so many documents, or so many times the rows that are wanted."""

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from belief_lab.geometry.archetypes import Layer, Network, to_weights
-from belief_lab.geometry.simplex import regular_simplex
 from belief_lab.modules.schedules import warmup_cosine
+from belief_lab.studies.geometry.maths.archetypes import Layer, Network, to_weights
+from belief_lab.studies.geometry.maths.simplex import regular_simplex
 
 CHECK_EVERY = 50
 PULL = 0.05

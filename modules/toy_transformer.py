@@ -12,11 +12,11 @@ from transformer_lens.config import TransformerBridgeConfig
 from transformer_lens.model_bridge import TransformerBridge
 from transformer_lens.model_bridge.generalized_components import NormalizationBridge
 
-from belief_lab.geometry.recovery import planes
 from belief_lab.modules.schedules import warmup_cosine
 from belief_lab.processes.filtering import Hmm
 from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import least_squares
+from belief_lab.studies.geometry.maths.recovery import planes
 
 Batch = dict[str, torch.Tensor]
 

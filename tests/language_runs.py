@@ -10,7 +10,7 @@ from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.corpus import DataSettings
 from belief_lab.settings.sources import ModelSettings, Sources
 from belief_lab.steps.corpus import corpus_tokens
-from belief_lab.steps.dictionary import read_rows
+from belief_lab.studies.geometry.stages.dictionary import read_rows
 from tests.tiny_models import tiny_documents
 
 

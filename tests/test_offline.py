@@ -9,9 +9,9 @@ import zstandard
 
 from belief_lab.fit import main
 from belief_lab.language import models
-from belief_lab.steps import continuations
 from belief_lab.steps.preparing import model_names
 from belief_lab.studies import load_config
+from belief_lab.studies.geometry.steering import continuations
 from tests import tiny_models
 from tests.shrunk import arguments, language, rebuilt
 from tests.tiny_hub import shrink_saes, tiny_hub

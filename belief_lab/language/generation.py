@@ -11,9 +11,9 @@ import torch
 
 from belief_lab.errors import require
 from belief_lab.language import stepwise, wiring
+from belief_lab.language.edits import Edit
 from belief_lab.language.reader import FINAL, Model
 from belief_lab.language.tokens import start_token
-from belief_lab.steering.edits import Edit
 
 Choose = Callable[[torch.Tensor], torch.Tensor]
 """From logits (batch, vocabulary) to the next tokens (batch,)."""

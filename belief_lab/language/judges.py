@@ -10,7 +10,7 @@ from belief_lab.errors import require
 from belief_lab.language.chat import Chat, quoted
 from belief_lab.language.sentences import load_sentence_model
 from belief_lab.runs.stages import Job, Source
-from belief_lab.steering.scores import DEGENERATE, UNJUDGED
+from belief_lab.studies.geometry.steering.scores import DEGENERATE, UNJUDGED
 
 ANSWER_TOKENS = 8
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from belief_lab.errors import UserError, require
 from belief_lab.language import wiring
+from belief_lab.language.edits import Edit
 from belief_lab.language.sites import Site
 from belief_lab.language.tokens import check_embedded
 from belief_lab.language.weights import listed
-from belief_lab.steering.edits import Edit
 
 if TYPE_CHECKING:
     from torch import Tensor

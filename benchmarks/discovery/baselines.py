@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array, vstack
 
-from belief_lab.dynamics.slow import group_directions, slow_directions
-from belief_lab.dynamics.timeline import Timeline
-from belief_lab.geometry.k_subspaces import Directions, k_subspaces
 from belief_lab.settings.analysis import ClusteringSettings, SlowSettings
+from belief_lab.states.slow import group_directions, slow_directions
+from belief_lab.states.timeline import Timeline
 from belief_lab.stats.regression import principal_axes
+from belief_lab.studies.geometry.maths.k_subspaces import Directions, k_subspaces
 from benchmarks.discovery.scoring import MOST_DIMENSIONS, MOST_STATES
 
 Found = dict[str, np.ndarray]

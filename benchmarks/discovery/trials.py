@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from belief_lab.dynamics.timeline import Timeline
 from belief_lab.language.models import (
     ModelSource,
     load_model,
@@ -22,6 +21,7 @@ from belief_lab.language.models import (
 from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job
 from belief_lab.runs.store import read_json, write_json
+from belief_lab.states.timeline import Timeline
 from benchmarks.discovery.atlases import find_atlas, read_states
 from benchmarks.discovery.baselines import BASELINES, Stream
 from benchmarks.discovery.passages import Corpus

@@ -20,7 +20,7 @@ from belief_lab.language.judges import chat_judge, question, read_answer
 from belief_lab.language.labels import label_vertex
 from belief_lab.settings.common import explained
 from belief_lab.settings.steering import JudgeSettings
-from belief_lab.steering.scores import DEGENERATE, UNJUDGED
+from belief_lab.studies.geometry.steering.scores import DEGENERATE, UNJUDGED
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

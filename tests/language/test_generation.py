@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
+from belief_lab.language.edits import Edit
 from belief_lab.language.generation import finished, generate, sampler
 from belief_lab.language.models import load_model, load_tokenizer, model_source
 from belief_lab.language.sites import Site
-from belief_lab.steering.edits import Edit
 from tests import tiny_models
 from tests.language_runs import blocks_of, reference_model
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from belief_lab.geometry.archetypes import Network
 from belief_lab.modules.aanet_bank import AanetBank, stack_padded
 from belief_lab.settings.analysis import AanetSettings
-from belief_lab.steps.banks import Cloud, train_bank
+from belief_lab.studies.geometry.maths.archetypes import Network
+from belief_lab.studies.geometry.stages.banks import Cloud, train_bank
 from benchmarks import planted_simplices
 from benchmarks.aanet_to_equal_loss import PlainAanet
 

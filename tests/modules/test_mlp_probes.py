@@ -7,11 +7,11 @@ from scipy import sparse
 
 from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
 from belief_lab.modules.mlp_probes import MlpProbeBank
-from belief_lab.probing.ablation import fit_leace
-from belief_lab.probing.holdouts import Labels
-from belief_lab.probing.linear import score_regression
-from belief_lab.probing.scaling import unit_rows
 from belief_lab.runs.training import fit
+from belief_lab.studies.spectrum.maths.ablation import fit_leace
+from belief_lab.studies.spectrum.maths.holdouts import Labels
+from belief_lab.studies.spectrum.maths.linear import score_regression
+from belief_lab.studies.spectrum.maths.scaling import unit_rows
 from belief_lab.studies.spectrum.mlps import failures, train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
 from benchmarks.mlp_probes import banks, fits_of, plain_fit

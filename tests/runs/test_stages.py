@@ -10,8 +10,8 @@ from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Source, Stage
 from belief_lab.settings.steering import JudgeSettings
 from belief_lab.steps.activations import encode_rows, extract
-from belief_lab.steps.dictionary import download_sae
-from belief_lab.studies.geometry.assessment import assess
+from belief_lab.studies.geometry.stages.assessment import assess
+from belief_lab.studies.geometry.stages.dictionary import download_sae
 
 GIVEN = {
     "settings": JudgeSettings(),

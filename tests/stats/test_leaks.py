@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from belief_lab.errors import UserError
-from belief_lab.probing.vectors import probe_vectors
 from belief_lab.stats.groups import Groups, number_keys
 from belief_lab.stats.leaks import table_groups
 from belief_lab.stats.likeness import explained_by, label_vectors, serial_z
+from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 
 ROWS = 300
 QUICK = {"n_splits": 5, "n_permutations": 39}

@@ -6,9 +6,13 @@ from belief_lab.datamodules.rows import Rows
 from belief_lab.language.saes import Sae
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Recipe
-from belief_lab.studies.geometry.proposals import Proposals, cluster_latents, separate_subspaces
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.slow import find_slow_subspaces
+from belief_lab.studies.geometry.stages.proposals import (
+    Proposals,
+    cluster_latents,
+    separate_subspaces,
+)
+from belief_lab.studies.geometry.stages.slow import find_slow_subspaces
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 from belief_lab.runs.results import dumped
 from belief_lab.runs.store import write_arrays, write_csv, write_json
-from belief_lab.studies.geometry.assessment import Tests
-from belief_lab.studies.geometry.examples import Excerpts
-from belief_lab.studies.geometry.meaning import Illustration
 from belief_lab.studies.geometry.results import Ranked, Results
-from belief_lab.studies.geometry.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.assessment import Tests
+from belief_lab.studies.geometry.stages.examples import Excerpts
+from belief_lab.studies.geometry.stages.meaning import Illustration
+from belief_lab.studies.geometry.stages.targets import Targets, Tested
 
 TABLES = ("candidates", "search", "steering", "vertices", "sources", "recovery", "slow_layers")
 OUTPUTS = (*(f"{name}.csv" for name in TABLES), "figures.json", "truth.safetensors")

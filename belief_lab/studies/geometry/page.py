@@ -3,12 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from belief_lab.dynamics.verdict import CLAIMS
-from belief_lab.geometry.controls import CONTROLS
 from belief_lab.language.sae_registry import latent_page
 from belief_lab.report.page import render
 from belief_lab.runs.store import read_arrays, read_json
-from belief_lab.studies.geometry import figures, findings, leading_figures, passages, truth_figures
+from belief_lab.studies.geometry.maths.belief_like import CLAIMS
+from belief_lab.studies.geometry.maths.controls import CONTROLS
+from belief_lab.studies.geometry.report import (
+    figures,
+    findings,
+    leading_figures,
+    passages,
+    truth_figures,
+)
 
 
 def page(folder: Path, results: dict[str, Any]) -> str:

@@ -1,13 +1,13 @@
 """What the search and the tests will need, known before any model loads."""
 
 from belief_lab.errors import require
-from belief_lab.geometry.k_subspaces import STORED_ROWS
 from belief_lab.runs.limits import GB, Plan
-from belief_lab.steps.banks import bank_bytes
 from belief_lab.steps.costs import LIBRARIES, model_sizes, plan_model, plan_work
+from belief_lab.studies.geometry.maths.k_subspaces import STORED_ROWS
 from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.targets import RANDOM_DIRECTIONS
+from belief_lab.studies.geometry.stages.banks import bank_bytes
+from belief_lab.studies.geometry.stages.targets import RANDOM_DIRECTIONS
 
 
 def search_bytes(config: GeometryConfig, width: int) -> float:

@@ -10,7 +10,6 @@ from scipy.sparse import vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.errors import require
-from belief_lab.geometry.candidates import Cluster
 from belief_lab.language.excerpts import pieces, spelling
 from belief_lab.language.models import load_model, start_token
 from belief_lab.language.reader import Model
@@ -18,7 +17,8 @@ from belief_lab.language.saes import encode, load_sae
 from belief_lab.runs.launch import hardware
 from belief_lab.runs.store import read_arrays
 from belief_lab.settings.common import TrainerSettings
-from belief_lab.studies.geometry.simplices import Fitted
+from belief_lab.studies.geometry.maths.candidates import Cluster
+from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stored import StoredRun
 
 
@@ -36,7 +36,7 @@ class Reading:
     """(tokens,): false where none of a cluster's latents fires, and at `data.skip_tokens`."""
 
     def _repr_html_(self) -> str:
-        from belief_lab.studies.geometry.passages import coloured, key
+        from belief_lab.studies.geometry.report.passages import coloured, key
 
         weights = np.where(self.active[:, None], self.weights, np.nan)
         return str(key(weights.shape[1]) + coloured(self.tokens, weights))

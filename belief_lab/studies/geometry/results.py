@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 
 from belief_lab.datamodules.rows import TokenCounts
-from belief_lab.dynamics.states import Memory
-from belief_lab.geometry.published import Divergence, Published
-from belief_lab.geometry.recovery import Recovery
-from belief_lab.geometry.verdict import Outcome
 from belief_lab.runs.results import INLINE, Joined
 from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.arrays import Absent, Array
-from belief_lab.steering.scores import HitRates
-from belief_lab.steering.trials import Cell
-from belief_lab.steps.archetypes import Search
-from belief_lab.steps.health import Health
 from belief_lab.steps.toy import ToyScores
+from belief_lab.studies.geometry.maths.coordinates import Memory
+from belief_lab.studies.geometry.maths.published import Divergence, Published
+from belief_lab.studies.geometry.maths.recovery import Recovery
+from belief_lab.studies.geometry.maths.verdict import Outcome
+from belief_lab.studies.geometry.stages.archetypes import Search
+from belief_lab.studies.geometry.stages.health import Health
+from belief_lab.studies.geometry.steering.scores import HitRates
+from belief_lab.studies.geometry.steering.trials import Cell
 
 NULL_PREFIX = "null_"
 """Every null's id starts with it."""

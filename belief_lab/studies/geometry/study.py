@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
-from belief_lab.studies.geometry.assessment import assess, conclude
-from belief_lab.studies.geometry.confirmation import Earlier, copy_candidates
-from belief_lab.studies.geometry.findings import headlines, summary
 from belief_lab.studies.geometry.outputs import OUTPUTS, write_outputs
-from belief_lab.studies.geometry.ranking import fit_leading
+from belief_lab.studies.geometry.report.findings import headlines, summary
 from belief_lab.studies.geometry.results import Ranked, Results, SearchCounts
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.stages.assessment import assess, conclude
+from belief_lab.studies.geometry.stages.confirmation import Earlier, copy_candidates
+from belief_lab.studies.geometry.stages.ranking import fit_leading
+from belief_lab.studies.geometry.stages.targets import Tested, sample_rows
 from belief_lab.studies.geometry.subjects import subject_of
-from belief_lab.studies.geometry.targets import Tested, sample_rows
 
 __all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
 

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from belief_lab.probing.ablation import fit_leace, refit_r2
-from belief_lab.probing.frozen import FrozenProbe, freeze
-from belief_lab.probing.holdouts import make_holdouts
-from belief_lab.probing.layers import Sweep, sweep_layers
-from belief_lab.probing.lexical import Lexicon, Terms, choose_terms, fit_lexicon
-from belief_lab.probing.metrics import spread
-from belief_lab.probing.penalties import Penalty
-from belief_lab.probing.scaling import centre_of
-from belief_lab.probing.study import Findings, study
 from belief_lab.runs import console
 from belief_lab.runs.files import Format, as_arrays, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.studies.spectrum.maths.ablation import fit_leace, refit_r2
+from belief_lab.studies.spectrum.maths.frozen import FrozenProbe, freeze
+from belief_lab.studies.spectrum.maths.holdouts import make_holdouts
+from belief_lab.studies.spectrum.maths.layers import Sweep, sweep_layers
+from belief_lab.studies.spectrum.maths.lexical import Lexicon, Terms, choose_terms, fit_lexicon
+from belief_lab.studies.spectrum.maths.metrics import spread
+from belief_lab.studies.spectrum.maths.penalties import Penalty
+from belief_lab.studies.spectrum.maths.scaling import centre_of
+from belief_lab.studies.spectrum.maths.study import Findings, study
 from belief_lab.studies.spectrum.results import Leace
 from belief_lab.studies.spectrum.settings import LayerSettings, ProbeSettings
 from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score, r2_score
 
 from belief_lab.errors import require
-from belief_lab.probing.ablation import fit_ablation, fit_leace
-from belief_lab.probing.holdouts import Holdout, Labels, Matrix, inner_holdouts
-from belief_lab.probing.linear import score_classification, score_regression
-from belief_lab.probing.locality import error_locality
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
+from belief_lab.studies.spectrum.maths.ablation import fit_ablation, fit_leace
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.studies.spectrum.maths.linear import score_classification, score_regression
+from belief_lab.studies.spectrum.maths.locality import error_locality
 from belief_lab.studies.spectrum.results import Failures, Probing
 from belief_lab.studies.spectrum.settings import MlpSettings
 from belief_lab.studies.spectrum.vectors import Splits, Vectors

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from belief_lab.probing.maps import umap_coordinates
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.studies.spectrum.maths.maps import umap_coordinates
 from belief_lab.studies.spectrum.settings import UmapSettings
 from belief_lab.studies.spectrum.vectors import Splits, Vectors
 

@@ -10,12 +10,12 @@ from belief_lab.language.models import config_file, load_tokenizer, model_source
 from belief_lab.language.sentences import Encoder
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import read_sizes
-from belief_lab.probing.holdouts import check_holdouts
-from belief_lab.probing.lexical import choose_terms, fit_lexicon
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.store import read_json
 from belief_lab.steps.costs import plan_model, plan_work
 from belief_lab.studies.spectrum.files import read_files
+from belief_lab.studies.spectrum.maths.holdouts import check_holdouts
+from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.settings import Representation, SpectrumConfig
 from belief_lab.studies.spectrum.vectors import draw_splits
 

@@ -2,17 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from belief_lab.probing.doses import DoseResponse
-from belief_lab.probing.layers import Sweep
-from belief_lab.probing.lexical import Terms
-from belief_lab.probing.linear import Classification, LogisticScores, Regression, RidgeScores
-from belief_lab.probing.locality import Locality
-from belief_lab.probing.metrics import Gain
-from belief_lab.probing.order import TierOrder
-from belief_lab.probing.study import Ablation, Permutation
-from belief_lab.probing.transfer import Agreement
 from belief_lab.runs.results import INLINE, Joined
 from belief_lab.stats.arrays import Absent, Array
+from belief_lab.studies.spectrum.maths.doses import DoseResponse
+from belief_lab.studies.spectrum.maths.layers import Sweep
+from belief_lab.studies.spectrum.maths.lexical import Terms
+from belief_lab.studies.spectrum.maths.linear import (
+    Classification,
+    LogisticScores,
+    Regression,
+    RidgeScores,
+)
+from belief_lab.studies.spectrum.maths.locality import Locality
+from belief_lab.studies.spectrum.maths.metrics import Gain
+from belief_lab.studies.spectrum.maths.order import TierOrder
+from belief_lab.studies.spectrum.maths.study import Ablation, Permutation
+from belief_lab.studies.spectrum.maths.transfer import Agreement
 from belief_lab.studies.spectrum.settings import MlpSettings, ProbeSettings, SplitSettings
 
 

@@ -13,16 +13,16 @@ from belief_lab.language.framing import Framing
 from belief_lab.language.models import ModelSource, model_source
 from belief_lab.language.sentences import OUTPUT, Encoder, load_encoder
 from belief_lab.language.sites import Site
-from belief_lab.probing.frozen import FrozenProbe
-from belief_lab.probing.holdouts import Matrix
-from belief_lab.probing.inputs import as_texts, as_vectors
-from belief_lab.probing.lexical import Lexicon
 from belief_lab.runs.files import as_arrays
 from belief_lab.runs.folder import read_results
 from belief_lab.runs.launch import hardware
 from belief_lab.runs.store import read_json
 from belief_lab.settings.common import TrainerSettings
 from belief_lab.settings.sentences import EmbeddingSettings
+from belief_lab.studies.spectrum.maths.frozen import FrozenProbe
+from belief_lab.studies.spectrum.maths.holdouts import Matrix
+from belief_lab.studies.spectrum.maths.inputs import as_texts, as_vectors
+from belief_lab.studies.spectrum.maths.lexical import Lexicon
 from belief_lab.studies.spectrum.settings import TFIDF, VECTORS
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from belief_lab.language.edits import Edit
 from belief_lab.language.framing import Framed
 from belief_lab.language.models import load_model
 from belief_lab.language.reader import FINAL, Model
 from belief_lab.language.sentences import Encoder, frame, padded
 from belief_lab.language.sites import Site
-from belief_lab.probing.doses import Pushes, dose_response
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.settings.sentences import EmbeddingSettings
-from belief_lab.steering.edits import Edit
+from belief_lab.studies.spectrum.maths.doses import Pushes, dose_response
 from belief_lab.studies.spectrum.results import Example, Steering
 from belief_lab.studies.spectrum.settings import DoseSettings
 from belief_lab.studies.spectrum.vectors import Embedding

@@ -8,9 +8,6 @@ import numpy as np
 from belief_lab.datamodules.rated import Rated
 from belief_lab.language.sentences import OUTPUT, Encoder
 from belief_lab.language.sites import Site
-from belief_lab.probing.holdouts import Matrix
-from belief_lab.probing.metrics import Gain, paired_gain
-from belief_lab.probing.transfer import agreement
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.results import dumped
@@ -19,6 +16,9 @@ from belief_lab.studies.spectrum import vectors as stored
 from belief_lab.studies.spectrum.files import OtherFile, read_files
 from belief_lab.studies.spectrum.findings import headlines, summary
 from belief_lab.studies.spectrum.linear import compare_layers, fit_final_probe, probe_linearly
+from belief_lab.studies.spectrum.maths.holdouts import Matrix
+from belief_lab.studies.spectrum.maths.metrics import Gain, paired_gain
+from belief_lab.studies.spectrum.maths.transfer import agreement
 from belief_lab.studies.spectrum.mlps import probe_with_mlps, with_mlps
 from belief_lab.studies.spectrum.outputs import OUTPUTS, Probed, write_outputs
 from belief_lab.studies.spectrum.pictures import draw_maps, log_projector

@@ -7,13 +7,19 @@ from safetensors import safe_open
 
 from belief_lab.datamodules.rated import read_rated
 from belief_lab.language.sentences import Encoder, load_encoder
-from belief_lab.probing.holdouts import Features, Holdout, Labels, Matrix, make_holdouts
-from belief_lab.probing.lexical import choose_terms, fit_lexicon
-from belief_lab.probing.scaling import dense_features
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Source, Stage, derive_seed, stage
 from belief_lab.settings.sentences import EmbeddingSettings, RatedDataSettings
+from belief_lab.studies.spectrum.maths.holdouts import (
+    Features,
+    Holdout,
+    Labels,
+    Matrix,
+    make_holdouts,
+)
+from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
+from belief_lab.studies.spectrum.maths.scaling import dense_features
 from belief_lab.studies.spectrum.settings import VECTORS, SplitSettings
 
 SHARD_ROWS = 128

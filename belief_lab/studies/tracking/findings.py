@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from belief_lab.studies.tracking.maths.alternatives import ANY_PROCESS
 from belief_lab.studies.tracking.tables import RIVALS, Results, parameters
-from belief_lab.tracking.alternatives import ANY_PROCESS
 
 FEW_GROUPS = 10
 EXPLAINS_MOST = 0.9

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.language.cursor import Cursor, gather
+from belief_lab.language.edits import Edit
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
@@ -12,14 +13,13 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_arrays
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.steering.edits import Edit
+from belief_lab.studies.tracking.maths import moves
+from belief_lab.studies.tracking.maths.claims import Claim
+from belief_lab.studies.tracking.maths.documents import Documents, Rows
 from belief_lab.studies.tracking.probes import Probed
 from belief_lab.studies.tracking.reading import Stream, with_bos
 from belief_lab.studies.tracking.sources import Source
 from belief_lab.studies.tracking.texts import CACHED_TOKENS, Texts, Writer, next_token
-from belief_lab.tracking import moves
-from belief_lab.tracking.claims import Claim
-from belief_lab.tracking.documents import Documents, Rows
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_arrays, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.regression import r2
+from belief_lab.studies.tracking.maths.alternatives import Specificity, compare, fit_other_kinds
+from belief_lab.studies.tracking.maths.observers import Observers, Outputs, score_observers
+from belief_lab.studies.tracking.maths.readouts import Readout, narrowed, read_out, select_error
+from belief_lab.studies.tracking.maths.rivals import rival_readouts, wrong_processes
 from belief_lab.studies.tracking.reading import Stream
-from belief_lab.tracking.alternatives import Specificity, compare, fit_other_kinds
-from belief_lab.tracking.observers import Observers, Outputs, score_observers
-from belief_lab.tracking.readouts import Readout, narrowed, read_out, select_error
-from belief_lab.tracking.rivals import rival_readouts, wrong_processes
 
 
 class Readouts(Stage):

@@ -19,8 +19,8 @@ from belief_lab.runs.store import read_json
 from belief_lab.stats.splits import Split
 from belief_lab.steps.activations import HUGE_NORM
 from belief_lab.steps.toy import Toy
+from belief_lab.studies.tracking.maths.documents import Rows
 from belief_lab.studies.tracking.texts import Texts, next_token
-from belief_lab.tracking.documents import Rows
 
 SHARD_ROWS, UNEMBEDDED_ROWS = 2048, 256
 

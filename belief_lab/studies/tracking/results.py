@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from belief_lab.stats.arrays import Array
 from belief_lab.steps.toy import ToyScores
-from belief_lab.tracking.alternatives import Specificity
-from belief_lab.tracking.behaviour import Behaviour
-from belief_lab.tracking.claims import Claim, Contest, Estimate
-from belief_lab.tracking.moves import Patching
-from belief_lab.tracking.observers import Observers
-from belief_lab.tracking.states import Guesser
+from belief_lab.studies.tracking.maths.alternatives import Specificity
+from belief_lab.studies.tracking.maths.behaviour import Behaviour
+from belief_lab.studies.tracking.maths.claims import Claim, Contest, Estimate
+from belief_lab.studies.tracking.maths.moves import Patching
+from belief_lab.studies.tracking.maths.observers import Observers
+from belief_lab.studies.tracking.maths.states import Guesser
 
 
 @dataclass(frozen=True)

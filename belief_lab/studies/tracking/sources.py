@@ -14,9 +14,9 @@ from belief_lab.processes.product import Process
 from belief_lab.runs.folder import Run
 from belief_lab.runs.store import read_json
 from belief_lab.steps.toy import Toy, train_transformer
+from belief_lab.studies.tracking.maths.documents import DEAL
 from belief_lab.studies.tracking.settings import MAX_TOKENS, TrackingConfig
 from belief_lab.studies.tracking.texts import Texts, Writer, sample_texts, write_texts
-from belief_lab.tracking.documents import DEAL
 
 FEWEST_TEXTS = len(DEAL)
 CHECKPOINT_RATIO = 2.5

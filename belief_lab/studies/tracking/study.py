@@ -8,6 +8,10 @@ from belief_lab.language.models import ModelSource
 from belief_lab.runs.folder import Run
 from belief_lab.studies.tracking import probes
 from belief_lab.studies.tracking.findings import headlines, summary
+from belief_lab.studies.tracking.maths.behaviour import behaviour, divergence
+from belief_lab.studies.tracking.maths.claims import Claim, beyond_rivals, held_out_r2, r2_gain
+from belief_lab.studies.tracking.maths.documents import Rows
+from belief_lab.studies.tracking.maths.states import as_probabilities, graded_r, score_guesser
 from belief_lab.studies.tracking.outputs import OUTPUTS, example, write_outputs
 from belief_lab.studies.tracking.patching import assess_use
 from belief_lab.studies.tracking.planning import open_source, plan
@@ -27,10 +31,6 @@ from belief_lab.studies.tracking.results import (
 from belief_lab.studies.tracking.settings import TrackingConfig
 from belief_lab.studies.tracking.sources import Source
 from belief_lab.studies.tracking.texts import Texts
-from belief_lab.tracking.behaviour import behaviour, divergence
-from belief_lab.tracking.claims import Claim, beyond_rivals, held_out_r2, r2_gain
-from belief_lab.tracking.documents import Rows
-from belief_lab.tracking.states import as_probabilities, graded_r, score_guesser
 
 __all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
 

@@ -15,7 +15,7 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.splits import Split
-from belief_lab.tracking.documents import Documents, deal
+from belief_lab.studies.tracking.maths.documents import Documents, deal
 
 WRITTEN_TOGETHER, CACHED_TOKENS = 64, 8192
 

@@ -13,9 +13,9 @@ from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
 from belief_lab.settings.analysis import TestSettings
-from belief_lab.studies.geometry.simplices import Fitted
+from belief_lab.studies.geometry.stages.simplices import Fitted
+from belief_lab.studies.geometry.stages.targets import Samples, Targets, choose_targets
 from belief_lab.studies.geometry.stored import StoredRun
-from belief_lab.studies.geometry.targets import Samples, Targets, choose_targets
 from tests import tiny_models
 from tests.browser import check_report
 from tests.language_runs import reference_model

@@ -5,7 +5,7 @@ import numpy as np
 from belief_lab.datamodules.rows import RowIndex
 from belief_lab.runs.stages import Job
 from belief_lab.stats.splits import Split
-from belief_lab.studies.geometry.proposals import _centred_rows
+from belief_lab.studies.geometry.stages.proposals import _centred_rows
 
 
 def test_each_row_is_paired_with_the_position_before_it_in_its_own_chunk():

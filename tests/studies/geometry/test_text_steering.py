@@ -15,9 +15,9 @@ from belief_lab.report.page import number
 from belief_lab.runs.results import dumped
 from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
 from belief_lab.stats.splits import Split
-from belief_lab.steering.trials import Prompts
-from belief_lab.steps.continuations import PromptSets, Writing
-from belief_lab.studies.geometry.text_steering import label_vertices, steer_text
+from belief_lab.studies.geometry.steering.continuations import PromptSets, Writing
+from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
+from belief_lab.studies.geometry.steering.trials import Prompts
 from tests import tiny_models
 from tests.language_runs import new_run, reference_model
 

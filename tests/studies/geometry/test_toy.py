@@ -15,9 +15,9 @@ import torch
 
 from belief_lab import UserError, open_run
 from belief_lab.fit import main
-from belief_lab.geometry.controls import CONTROLS
 from belief_lab.runs import worker
 from belief_lab.runs.store import read_arrays
+from belief_lab.studies.geometry.maths.controls import CONTROLS
 from tests.browser import check_report
 from tests.ranks import shards_in_turn
 from tests.shrunk import TOY, arguments, findings, rebuilt

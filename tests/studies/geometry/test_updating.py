@@ -4,14 +4,14 @@ from scipy.sparse import csr_array
 
 from belief_lab.datamodules.rows import RowIndex
 from belief_lab.datamodules.tracks import Track
-from belief_lab.dynamics.claims import Gain
-from belief_lab.dynamics.verdict import decide_beliefs, outcome_of
-from belief_lab.geometry.candidates import Cluster
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import VerdictSettings
-from belief_lab.studies.geometry.assessment import _against_nulls
+from belief_lab.states.updating import Gain
+from belief_lab.studies.geometry.maths.belief_like import decide_beliefs, outcome_of
+from belief_lab.studies.geometry.maths.candidates import Cluster
 from belief_lab.studies.geometry.results import Proposal
-from belief_lab.studies.geometry.updating import Updates, _screen
+from belief_lab.studies.geometry.stages.assessment import _against_nulls
+from belief_lab.studies.geometry.stages.updating import Updates, _screen
 from benchmarks.rivals import DOCUMENTS, POSITIONS, belief
 
 

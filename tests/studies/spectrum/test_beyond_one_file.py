@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from belief_lab import open_run, score_sentences
 from belief_lab.fit import main
-from belief_lab.probing.frozen import WEIGHTS, FrozenProbe
 from belief_lab.runs.store import read_arrays
+from belief_lab.studies.spectrum.maths.frozen import WEIGHTS, FrozenProbe
 from benchmarks.rated_vectors import planted
 from tests.browser import check_report
 from tests.tiny_models import save_gpt2

@@ -5,17 +5,17 @@ from typing import Protocol
 from belief_lab.datamodules.rows import Rows
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
-from belief_lab.studies.geometry.confirmation import Earlier
 from belief_lab.studies.geometry.outputs import Examples
-from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import Background, Tried
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.stages.confirmation import Earlier
+from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.swaps import Swaps
+from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects.arrays import GivenArrays
 from belief_lab.studies.geometry.subjects.text import TextModel
 from belief_lab.studies.geometry.subjects.toy import ToyModel
-from belief_lab.studies.geometry.swaps import Swaps
-from belief_lab.studies.geometry.targets import Targets, Tested
-from belief_lab.studies.geometry.updating import Updates
 
 
 class Subject(Protocol):

@@ -9,21 +9,21 @@ from scipy.sparse import csr_array
 from belief_lab.datamodules.cluster_file import LAYOUT, read_cluster
 from belief_lab.datamodules.rows import Activations, RowIndex, Rows, TokenCounts, Tokens
 from belief_lab.errors import UserError, require
-from belief_lab.geometry.controls import LEAST_DOCUMENTS
 from belief_lab.language.saes import Decoder, Sae
 from belief_lab.runs.files import as_array
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Job, Source, stage
 from belief_lab.stats.splits import Split, split_groups
-from belief_lab.steps.banks import bank_bytes
-from belief_lab.studies.geometry.confirmation import Earlier
+from belief_lab.studies.geometry.maths.controls import LEAST_DOCUMENTS
 from belief_lab.studies.geometry.outputs import Examples
-from belief_lab.studies.geometry.proposals import Proposals, Proposed
 from belief_lab.studies.geometry.results import About, Background, Proposal, Tried
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.targets import Predictions, Targets, Tested
-from belief_lab.studies.geometry.updating import Updates, assess_updating
+from belief_lab.studies.geometry.stages.banks import bank_bytes
+from belief_lab.studies.geometry.stages.confirmation import Earlier
+from belief_lab.studies.geometry.stages.proposals import Proposals, Proposed
+from belief_lab.studies.geometry.stages.targets import Predictions, Targets, Tested
+from belief_lab.studies.geometry.stages.updating import Updates, assess_updating
 
 NAME = "cluster"
 

@@ -5,17 +5,27 @@ from dataclasses import dataclass, field, replace
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.language.models import ModelSource
 from belief_lab.runs.folder import Run
-from belief_lab.steps.dictionary import read_rows, reread_rows
-from belief_lab.studies.geometry.confirmation import Earlier
-from belief_lab.studies.geometry.examples import Excerpts, find_contexts
 from belief_lab.studies.geometry.methods import propose
-from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import About, Background
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.slow import compare_layers
-from belief_lab.studies.geometry.swaps import Swaps, swap_states
-from belief_lab.studies.geometry.targets import Targets, Tested, compute_targets, read_outputs
-from belief_lab.studies.geometry.updating import Embeddings, Updates, assess_updating, embed_tokens
+from belief_lab.studies.geometry.stages.confirmation import Earlier
+from belief_lab.studies.geometry.stages.dictionary import read_rows, reread_rows
+from belief_lab.studies.geometry.stages.examples import Excerpts, find_contexts
+from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.slow import compare_layers
+from belief_lab.studies.geometry.stages.swaps import Swaps, swap_states
+from belief_lab.studies.geometry.stages.targets import (
+    Targets,
+    Tested,
+    compute_targets,
+    read_outputs,
+)
+from belief_lab.studies.geometry.stages.updating import (
+    Embeddings,
+    Updates,
+    assess_updating,
+    embed_tokens,
+)
 
 
 @dataclass

@@ -12,19 +12,19 @@ from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
 from belief_lab.settings.steering import SteeringSettings
-from belief_lab.steps.continuations import Writing
 from belief_lab.steps.corpus import corpus_tokens
 from belief_lab.steps.costs import model_sizes, plan_language
-from belief_lab.studies.geometry.confirmation import Earlier, leave_out_seen, seen_documents
-from belief_lab.studies.geometry.examples import gather_prompts
-from belief_lab.studies.geometry.meaning import Illustration, interpret
 from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
-from belief_lab.studies.geometry.proposals import Proposals
 from belief_lab.studies.geometry.results import Background, Meaning, Tried
+from belief_lab.studies.geometry.stages.confirmation import Earlier, leave_out_seen, seen_documents
+from belief_lab.studies.geometry.stages.examples import gather_prompts
+from belief_lab.studies.geometry.stages.meaning import Illustration, interpret
+from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.steering.continuations import Writing
+from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
 from belief_lab.studies.geometry.subjects.model import ModelSubject
-from belief_lab.studies.geometry.targets import Targets, Tested
-from belief_lab.studies.geometry.text_steering import label_vertices, steer_text
 
 
 class TextModel(ModelSubject):

@@ -8,23 +8,23 @@ from belief_lab.errors import require
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.corpus import Chunking
-from belief_lab.steps.dictionary import read_rows
 from belief_lab.steps.toy import (
     SCORED_SEQUENCES,
     initialise_transformer,
     sample_sequences,
     train_transformer,
 )
-from belief_lab.studies.geometry.confirmation import Earlier
 from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
-from belief_lab.studies.geometry.proposals import Proposals, cluster_latents
 from belief_lab.studies.geometry.results import Background, Recoveries, Tried
+from belief_lab.studies.geometry.stages.confirmation import Earlier
+from belief_lab.studies.geometry.stages.dictionary import read_rows
+from belief_lab.studies.geometry.stages.proposals import Proposals, cluster_latents
+from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.truth import score_alignment, score_recovery
+from belief_lab.studies.geometry.steering.toy import steer_process
 from belief_lab.studies.geometry.subjects.model import ModelSubject
-from belief_lab.studies.geometry.targets import Targets, Tested
-from belief_lab.studies.geometry.toy_steering import steer_process
-from belief_lab.studies.geometry.truth import score_alignment, score_recovery
 
 
 class ToyModel(ModelSubject):

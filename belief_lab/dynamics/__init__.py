@@ -1,1 +1,0 @@
-"""The maths of states in time: slow directions, and the test of updating."""

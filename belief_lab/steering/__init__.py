@@ -1,1 +1,0 @@
-"""The maths of steering: edits of the residual stream, trials, and their scores."""

@@ -1,0 +1,110 @@
+"""Fit simplices to candidates' features: every K once, then the chosen K with restarts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.runs.stages import Job
+from belief_lab.settings.analysis import AanetSettings
+from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.maths.controls import shape_effects
+from belief_lab.studies.geometry.maths.elbows import Elbow, choose_vertices, find_elbow
+from belief_lab.studies.geometry.maths.evidence import Simplex
+from belief_lab.studies.geometry.maths.hulls import Hulls
+from belief_lab.studies.geometry.maths.simplex import vertex_errors
+from belief_lab.studies.geometry.stages.banks import Cloud, Fit, train_bank
+
+LEAST_FIT_ROWS, LEAST_SELECT_ROWS = 50, 20
+
+
+@dataclass(frozen=True)
+class Material:
+    """A candidate's features on its active fit and select rows."""
+
+    fit: np.ndarray
+    select: np.ndarray
+    frame: Frame
+    active_share: float
+
+    def cloud(self, name: str, ks: range) -> Cloud:
+        return Cloud(name, self.frame(self.fit), self.frame(self.select), ks)
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the loss curves say of a candidate. All of it comes from the select rows."""
+
+    reconstruction: list[float]
+    """For K = 2, 3, …, as shares of the variance."""
+    penalty: list[float]
+    elbow: Elbow
+    """Ours: it sets K where the linear rank does not."""
+    reconstruction_elbow: Elbow
+    penalty_elbow: Elbow
+    """These two are the paper's, for its filter."""
+    tightness: float
+    misfit: float
+    """The effects of `cornered` and `joint`."""
+    linear_rank: int | None = None
+    """The axes before a gap in the cloud's singular values, if there is one."""
+
+
+def unfit(fit: np.ndarray, select: np.ndarray, write: np.ndarray) -> str | None:
+    """Why no simplex can be fitted to these features, if so."""
+    if len(fit) < LEAST_FIT_ROWS or len(select) < LEAST_SELECT_ROWS:
+        return (
+            f"it is active on {len(fit)} fit and {len(select)} select rows,"
+            f" and {LEAST_FIT_ROWS} and {LEAST_SELECT_ROWS} are needed"
+        )
+    if not (write[np.ptp(fit, axis=0) > 0].any() and write[np.ptp(select, axis=0) > 0].any()):
+        return "what it writes never varies"
+    return None
+
+
+def search(
+    job: Job, candidates: Mapping[str, Material], settings: AanetSettings, shard: str
+) -> dict[str, Search]:
+    ks = range(2, settings.max_vertices + 1)
+    clouds = [features.cloud(name, ks) for name, features in candidates.items()]
+    fits = train_bank(job, clouds, settings.restarts, settings, shard)
+    found = {}
+    for cloud in clouds:
+        best, features = [fits[cloud.name, k][0] for k in ks], candidates[cloud.name]
+        variance = np.square(cloud.select).sum(1).mean()
+        losses, penalties = [f.reconstruction / variance for f in best], [f.penalty for f in best]
+        elbow = choose_vertices(losses, most=cloud.fit.shape[1] + 1)
+        simplex = _simplex(features, cloud, best[elbow.k - 2])
+        rng = job.rng("shape", cloud.name)
+        found[cloud.name] = Search(
+            losses,
+            penalties,
+            elbow,
+            find_elbow(losses, 2),
+            find_elbow(penalties, 2),
+            *shape_effects(simplex, features.select, features.active_share, rng),
+        )
+    return found
+
+
+def refit(
+    job: Job,
+    candidates: Mapping[str, Material],
+    ks: Mapping[str, int],
+    settings: AanetSettings,
+    shard: str,
+) -> dict[str, tuple[Simplex, float | None]]:
+    """Each candidate's best restart, and how many edges the others' vertices lie from its own."""
+    clouds = [f.cloud(name, range(ks[name], ks[name] + 1)) for name, f in candidates.items()]
+    fits = train_bank(job, clouds, settings.final_restarts, settings, shard)
+    found = {}
+    for cloud in clouds:
+        best, *others = fits[cloud.name, ks[cloud.name]]
+        shifts = [vertex_errors(f.network.vertices(), best.network.vertices()) for f in others]
+        spread = float(np.mean(shifts)) if shifts else None
+        found[cloud.name] = _simplex(candidates[cloud.name], cloud, best), spread
+    return found
+
+
+def _simplex(features: Material, cloud: Cloud, fit: Fit) -> Simplex:
+    return Simplex(features.frame, fit.network, Hulls.fit(cloud.fit, fit.network.vertices()))

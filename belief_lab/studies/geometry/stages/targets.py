@@ -1,0 +1,171 @@
+"""The tested rows, and what the model predicts on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from belief_lab.datamodules.rows import RowIndex, Rows
+from belief_lab.datamodules.samples import Sample, draw_samples
+from belief_lab.errors import require
+from belief_lab.language.models import ModelSource, load_model
+from belief_lab.language.reader import FINAL, Model
+from belief_lab.language.sites import Site
+from belief_lab.runs import console
+from belief_lab.runs.files import as_arrays, as_named_arrays
+from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.settings.analysis import TestSettings
+from belief_lab.stats.splits import Split
+from belief_lab.steps.activations import stored_start
+from belief_lab.studies.geometry.maths.published import near_vertex, symmetric_kl, vertex_rows
+from belief_lab.studies.geometry.stages.simplices import Fits, Fitted
+
+CHOOSING_ROWS = 512
+"""Select rows on which the target tokens are chosen."""
+KL_ROWS = 40
+"""For each vertex."""
+RANDOM_DIRECTIONS = 128
+"""Of the residual stream, kept for the random-subspace control."""
+LOGIT_ROWS = 256
+
+
+class Samples(Stage):
+    file = as_arrays(Sample).each()
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The tested candidates: each one's `Fitted`, and its `Sample` of select and test rows."""
+
+    __test__ = False  # not a pytest class
+
+    ids: list[str]
+    rows: Rows
+    fits: Fits
+    samples: Samples
+    settings: TestSettings
+
+    def fitted(self, name: str) -> Fitted:
+        return self.fits.file(name).read()
+
+    def sample(self, name: str) -> Sample:
+        return self.samples.file(name).read()
+
+
+class Outputs(Stage):
+    file = as_named_arrays().each("outputs-{:05d}")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What the model predicts on a sample's rows. Given arrays have only `targets`."""
+
+    targets: np.ndarray
+    published_targets: np.ndarray | None = None
+    tokens: np.ndarray | None = None
+    """Those of both kinds of target: (2, targets)."""
+    random: np.ndarray | None = None
+    """Random directions of the residual stream."""
+    kl_rows: np.ndarray | None = None
+    divergences: np.ndarray | None = None
+    """Between those near-vertex test rows."""
+
+
+class Targets(Stage):
+    file = as_arrays(Predictions).each()
+
+
+@stage("samples")
+def sample_rows(
+    job: Job, out: Samples, *, rows: Rows, fits: Fits, ids: list[str], most: int
+) -> None:
+    candidates = {name: fits.file(name).read().candidate for name in ids}
+    wanted = dict.fromkeys((Split.SELECT, Split.TEST), most)
+    for name, sample in draw_samples(rows, candidates, wanted, job.seed).items():
+        out.file(name).write(sample)
+
+
+@stage("outputs", parallel="shards", runs_model=True)
+def read_outputs(
+    job: Job, out: Outputs, *, source: ModelSource, site: Site, tested: Tested
+) -> None:
+    """For tested rows alone: the last hidden state and the softmax's log normaliser.
+
+    Between them they give any token's log-probability, without storing the vocabulary.
+    """
+    index = RowIndex.concatenate(tested.sample(name).index for name in tested.ids)
+    if not (shards := job.to_do(np.unique(index.shard), out.file)):
+        return
+    model = load_model(source, job)
+    directions = job.rng("directions").normal(size=(model.width, RANDOM_DIRECTIONS))
+    basis = np.linalg.qr(directions)[0].astype(np.float32)
+    for shard in console.track(shards, "tested rows"):
+        own, tokens = index[index.shard == shard], tested.rows.chunks(shard).tokens
+        wanted, start = np.zeros(tokens.shape, bool), stored_start(tested.rows, site, shard)
+        wanted[own.chunk, own.position] = True
+        at_site, hidden = model.gather(tokens, [site, FINAL], wanted, start=start)
+        require(np.isfinite(hidden).all(), "The model gave NaN or overflowed after the site.")
+        blocks = np.split(hidden, range(LOGIT_ROWS, len(hidden), LOGIT_ROWS))
+        totals = np.concatenate([model.logits(b).logsumexp(1).cpu().numpy() for b in blocks])
+        found = {"hidden": hidden, "normaliser": totals, "random": at_site @ basis}
+        out.file(shard).write(found | {"places": np.unique(_places(own))})
+
+
+@stage("targets", parallel="shards", seeded=False, runs_model=True)
+def compute_targets(
+    job: Job, out: Targets, *, source: ModelSource, outputs: Outputs, tested: Tested
+) -> None:
+    if not (ids := job.to_do(tested.ids, out.file)):
+        return
+    model, none, settings = load_model(source, job), Predictions(np.zeros((0, 0))), tested.settings
+    for name in console.track(ids, "targets"):
+        fitted, sample = tested.fitted(name), tested.sample(name)
+        found = _targets(model, fitted, sample, outputs, settings) if len(sample.index) else none
+        out.file(name).write(found)
+
+
+def choose_targets(log_probabilities: np.ndarray, settings: TestSettings) -> np.ndarray:
+    """The tokens that vary most, (2, targets): among the likeliest, and among all as published.
+
+    In GPT-2 the second are tokens that it never predicts, which all rise and fall together. No
+    mixture could show more than one dimension on those, so the controls use the first.
+    """
+    by_spread = np.argsort(-log_probabilities.var(0), kind="stable")
+    likeliest = np.argsort(-log_probabilities.mean(0))[: settings.likely_tokens]
+    likely = by_spread[np.isin(by_spread, likeliest)]
+    return np.stack([likely[: settings.targets], by_spread[: settings.targets]])
+
+
+def _targets(
+    model: Model, fitted: Fitted, sample: Sample, outputs: Outputs, settings: TestSettings
+) -> Predictions:
+    held = _gather(outputs, sample.index)
+
+    def log_probabilities(rows: np.ndarray, tokens: np.ndarray | None = None) -> np.ndarray:
+        logits = model.logits(held["hidden"][rows], tokens).cpu().numpy()
+        return logits - held["normaliser"][rows, None]
+
+    tokens, test = fitted.target_tokens, sample.index.split == Split.TEST
+    if tokens is None:
+        tokens = choose_targets(log_probabilities(np.flatnonzero(~test)[:CHOOSING_ROWS]), settings)
+    vertex = np.where(test, near_vertex(fitted.simplex.weights(sample.features), settings), -1)
+    near = vertex_rows(vertex, KL_ROWS)
+    ours, published = (log_probabilities(np.arange(len(test)), own) for own in tokens)
+    divergences = symmetric_kl(log_probabilities(near)) if len(near) else np.zeros((0, 0))
+    return Predictions(ours, published, tokens, held["random"], near, divergences)
+
+
+def _places(index: RowIndex) -> np.ndarray:
+    """One sortable number for each row of a shard."""
+    return index.chunk.astype(np.int64) << 32 | index.position
+
+
+def _gather(outputs: Outputs, index: RowIndex) -> dict[str, np.ndarray]:
+    held: dict[str, np.ndarray] = {}
+    for shard in np.unique(index.shard):
+        stored, mine = outputs.file(shard).read(), index.shard == shard
+        rows = np.searchsorted(stored.pop("places"), _places(index[mine]))
+        for name, values in stored.items():
+            if name not in held:
+                held[name] = np.empty((len(index), *values.shape[1:]), np.float32)
+            held[name][mine] = values[rows]
+    return held

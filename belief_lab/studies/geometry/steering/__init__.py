@@ -1,0 +1,1 @@
+"""Steering toward a vertex: the trials, the stages that write and judge, and the scores."""
