@@ -30,7 +30,7 @@ class Claim:
 
     @classmethod
     def of(cls, effect: float, interval: tuple[float, float], groups: int, margin: float) -> Self:
-        """The p-value is Student's, with the standard error that the interval's lower end implies."""
+        """The p-value is Student's, with the standard error that the lower bound implies."""
         freedom = max(2, groups) - 1
         error = max(effect - interval[0], 1e-12) / stdtrit(freedom, 1 - LEVEL)
         p = float(stdtr(freedom, (margin - effect) / error))
