@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = common_parser("benchmarks.discovery", __doc__)
     parser.add_argument("--half", choices=("design", "sealed"), required=True)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keeps all but the atlas")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keeps activations and rivals")
     options = parser.parse_args(arguments)
     try:
         _run(options)

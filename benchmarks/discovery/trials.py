@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from belief_lab.language.models import (
 )
 from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job
-from belief_lab.runs.store import read_json, write_json
+from belief_lab.runs.store import atomic, digest, read_json, write_json
 from belief_lab.states.timeline import Timeline
-from benchmarks.discovery.atlases import find_atlas, read_states
+from benchmarks.discovery.atlases import find_atlas
 from benchmarks.discovery.baselines import BASELINES, Stream
 from benchmarks.discovery.passages import Corpus
 from benchmarks.discovery.samples import TEXT_TOKENS, Sample, draw_sample
@@ -43,41 +43,44 @@ HUGE_NORM = 10
 def run_trial(
     model: str, corpus: Corpus, *, methods: Sequence[str], tokens: int, cache: Path | None
 ) -> dict[str, Any]:
-    """The results as JSON. All but the atlas's are kept in the cache, if there is one."""
+    """The results as JSON. The cache keeps the activations, and all results but the atlas's."""
     source = model_source(model)
     sample = draw_sample(corpus, load_tokenizer(source), tokens)
     truth = Truth(sample.labels, sample.groups, sample.is_given)
     baselines = [method for method in methods if method in BASELINES]
-    file = cache / f"{_cache_key(source, sample)}.json" if cache else None
-    result = read_json(file) if file and file.exists() else None
-    if result is None or not set(baselines) <= set(result["methods"]):
-        result = _probes_and_baselines(source, sample, truth, baselines)
-        release_models()
-        if file:
-            file.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch:
+        folder = (cache or Path(scratch)) / _sample_key(source, sample)
+        folder.mkdir(parents=True, exist_ok=True)
+        layers, file = _layers(source, sample, folder / "layers.npy"), folder / _results_name()
+        result = read_json(file) if file.exists() else None
+        if result is None or not set(baselines) <= set(result["methods"]):
+            result = _probes_and_baselines(source, sample, layers, truth, baselines)
             write_json(file, result)
-    if "atlas" in methods:
-        start = time.process_time()
-        atlas = find_atlas(model, sample.given)
-        seconds = time.process_time() - start
-        found = read_states(atlas, atlas.states[:MOST_STATES], sample.texts)
-        result["methods"]["atlas"] = _method(found, truth.without(result["huge_rows"]), seconds)
+        if "atlas" in methods:
+            start = time.process_time()
+            states = find_atlas(model, sample.given).states[:MOST_STATES]
+            seconds = time.process_time() - start
+            found = {state.id: state.values(layers[state.site]) for state in states}
+            usual_truth = truth.without(result["huge_rows"])
+            result["methods"]["atlas"] = _method(found, usual_truth, seconds)
     return result | {"methods": {method: result["methods"][method] for method in methods}}
 
 
 def _probes_and_baselines(
-    source: ModelSource, sample: Sample, truth: Truth, baselines: Sequence[str]
+    source: ModelSource,
+    sample: Sample,
+    layers: dict[str, np.ndarray],
+    truth: Truth,
+    baselines: Sequence[str],
 ) -> dict[str, Any]:
-    with TemporaryFile() as file:
-        layers = _read_layers(source, sample, file)
-        site = list(layers)[round(BASELINE_DEPTH * len(layers)) - 1]
-        norms = np.linalg.norm(layers[site], axis=1)
-        usual = norms <= HUGE_NORM * np.median(norms)
-        huge_rows = np.flatnonzero(~usual).tolist()
-        truth = truth.without(huge_rows)
-        probes = best_matches(layers, truth)
-        timeline = Timeline(sample.text_numbers, sample.positions, sample.tokens, sample.is_given)
-        stream = Stream(layers[site][usual], timeline[usual])
+    site = list(layers)[round(BASELINE_DEPTH * len(layers)) - 1]
+    norms = np.linalg.norm(layers[site], axis=1)
+    usual = norms <= HUGE_NORM * np.median(norms)
+    huge_rows = np.flatnonzero(~usual).tolist()
+    truth = truth.without(huge_rows)
+    probes = best_matches(layers, truth)
+    timeline = Timeline(sample.text_numbers, sample.positions, sample.tokens, sample.is_given)
+    stream = Stream(layers[site][usual], timeline[usual])
     labels = {state: own[usual] for state, own in truth.labels.items()}
     usual_truth, methods = Truth(labels, truth.groups[usual], truth.is_given[usual]), {}
     for name in baselines:
@@ -97,18 +100,28 @@ def _probes_and_baselines(
     }
 
 
-def _read_layers(source: ModelSource, sample: Sample, file: IO[bytes]) -> dict[str, np.ndarray]:
+def _layers(source: ModelSource, sample: Sample, file: Path) -> dict[str, np.ndarray]:
     """Every block's output (rows, width), from one pass whose activations are kept in the file."""
+    if not file.exists():
+        with atomic(file) as partial:
+            _store_layers(source, sample, partial)
+        release_models()
+    stored = np.load(file, mmap_mode="r")
+    return {str(Site(block)): np.asarray(x) for block, x in enumerate(stored)}
+
+
+def _store_layers(source: ModelSource, sample: Sample, file: Path) -> None:
     model = load_model(source, Job())
     sites = [Site(block) for block in range(model.layers)]
     chunks = np.full((len(sample.texts), 1 + TEXT_TOKENS), start_token(model.tokenizer))
     real = np.zeros(chunks.shape, bool)
     real[sample.text_numbers, 1 + sample.positions] = True
     chunks[real] = sample.tokens
-    stored = np.memmap(file, np.float32, "w+", shape=(len(sites), int(real.sum()), model.width))
+    shape = len(sites), int(real.sum()), model.width
+    stored = np.lib.format.open_memmap(file, "w+", np.float32, shape)
     for rows, streams in model.scan(chunks, sites, real):
         stored[:, rows] = [stream.numpy() for stream in streams]
-    return {str(site): np.asarray(x) for site, x in zip(sites, stored, strict=True)}
+    stored.flush()
 
 
 def _method(found: dict[str, np.ndarray], truth: Truth, seconds: float) -> dict[str, Any]:
@@ -120,11 +133,15 @@ def _as_json(matches: dict[str, Match]) -> dict[str, Any]:
     return {state: asdict(match) for state, match in matches.items()}
 
 
-def _cache_key(source: ModelSource, sample: Sample) -> str:
-    """A hash of the model, the labelled tokens, and the benchmark's code that scores them."""
-    digest = hashlib.sha256(f"{source.fingerprint} {list(sample.labels)}".encode())
+def _sample_key(source: ModelSource, sample: Sample) -> str:
+    """A hash of the model and the labelled tokens."""
+    key = hashlib.sha256(f"{source.fingerprint} {list(sample.labels)}".encode())
     for values in (sample.tokens, sample.groups, sample.is_given, *sample.labels.values()):
-        digest.update(values.tobytes())
-    for name in ("baselines.py", "scoring.py", "trials.py"):
-        digest.update(Path(__file__).with_name(name).read_bytes())
-    return digest.hexdigest()[:20]
+        key.update(values.tobytes())
+    return key.hexdigest()[:20]
+
+
+def _results_name() -> str:
+    """It changes with the benchmark's code."""
+    files = [Path(__file__).with_name(name) for name in ("baselines.py", "scoring.py", "trials.py")]
+    return f"{digest(*files)[:20]}.json"
