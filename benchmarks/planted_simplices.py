@@ -6,8 +6,8 @@ import numpy as np
 
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.simplex import regular_simplex, vertex_errors
 from belief_lab.studies.geometry.maths.archetypes import Frame
-from belief_lab.studies.geometry.maths.simplex import regular_simplex, vertex_errors
 from belief_lab.studies.geometry.stages import archetypes
 
 ROWS, SELECT_ROWS, WIDTH, NOISE = 4000, 1000, 24, 0.01

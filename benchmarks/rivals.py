@@ -20,9 +20,9 @@ from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states import updating as claims
 from belief_lab.states.codes import Coder
 from belief_lab.states.timeline import Timeline
+from belief_lab.stats.simplex import belief_plane
 from belief_lab.studies.geometry.maths.belief_like import outcome_of
 from belief_lab.studies.geometry.maths.coordinates import StateMap
-from belief_lab.studies.geometry.maths.simplex import belief_plane
 from belief_lab.studies.geometry.maths.verdict import Outcome
 
 SHAPE = 900, 20

@@ -14,9 +14,9 @@ from transformer_lens.model_bridge.generalized_components import NormalizationBr
 
 from belief_lab.modules.schedules import warmup_cosine
 from belief_lab.processes.filtering import Hmm
+from belief_lab.processes.planes import planes
 from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import least_squares
-from belief_lab.studies.geometry.maths.recovery import planes
 
 Batch = dict[str, torch.Tensor]
 

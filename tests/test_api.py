@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import belief_lab
-from belief_lab.studies.geometry.maths.simplex import vertex_errors
+from belief_lab.stats.simplex import vertex_errors
 from benchmarks.planted import plant
 
 

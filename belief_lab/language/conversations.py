@@ -1,7 +1,10 @@
 """Chats: lists of messages, and text that a model's chat template has already written."""
 
+import ast
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -13,6 +16,7 @@ Chat = list[dict[str, Any]]
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 _SLOT = "\ue000"
 """Stands for a message's content. It is a private-use character, which no template holds."""
+_PRINTED = re.compile(r"""\s*\[\s*\{\s*['"](role|content|from|value|label|name)['"]\s*:""")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,22 @@ def as_chat(value: Any, place: str) -> Chat:
         ' such as {"role": "user", "content": "Hello"}.',
     )
     return [_message(message, place) for message in messages]
+
+
+def parse_chat(cell: str, place: str) -> Chat | None:
+    """The chat in a table's cell, or None if the cell holds other text."""
+    messages = parse_list(cell) if _PRINTED.match(cell) else None
+    return None if messages is None else as_chat(messages, place)
+
+
+def parse_list(cell: str) -> list[Any] | None:
+    """A list as JSON or Python writes it, or None for any other text."""
+    if cell.lstrip().startswith("["):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                if isinstance(value := parse(cell.strip()), list):
+                    return value
+    return None
 
 
 def _message(message: Mapping[str, Any], place: str) -> dict[str, Any]:

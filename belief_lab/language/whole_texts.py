@@ -21,6 +21,27 @@ class FramedText:
     """(tokens, 2): where each starts and ends in `text`. An added start token has (0, 0)."""
     messages: list[Turn]
     """A chat's messages, each with its role and its place in `text`. Plain text has none."""
+    chat: Chat | None = None
+    """The messages as they were given, if they came as a list."""
+
+    @property
+    def contents(self) -> list[str]:
+        """Those of a chat's messages, as they were given."""
+        if self.chat:
+            return [message["content"] for message in self.chat]
+        return [self.text[turn.start : turn.end] for turn in self.messages]
+
+    @property
+    def last_characters(self) -> np.ndarray:
+        """(tokens,): where each token's last character lies, spaces aside unless it has no other.
+
+        An added start token has −1.
+        """
+        lasts = []
+        for start, end in self.offsets.tolist():
+            visible = len(self.text[start:end].rstrip())
+            lasts.append(start + visible - 1 if visible else end - 1)
+        return np.array(lasts, int)
 
     @property
     def turns(self) -> np.ndarray:
@@ -71,7 +92,8 @@ class Framer:
         tokens, offsets = encoded["input_ids"], encoded["offset_mapping"]
         if not messages:
             tokens, offsets = [self.start, *tokens], [(0, 0), *offsets]
-        return FramedText(text, np.array(tokens), np.array(offsets), messages)
+        chat = None if isinstance(given, str) else given
+        return FramedText(text, np.array(tokens), np.array(offsets), messages, chat)
 
     def _encode(self, text: str, is_chat: bool, offsets: bool = False) -> Any:
         return self.tokenizer(

@@ -15,8 +15,8 @@ from belief_lab.processes.hmm import bloch_walk, markov_chain, mess3
 from belief_lab.processes.kinds import build_component
 from belief_lab.processes.product import Process
 from belief_lab.settings.process import ProcessSettings
+from belief_lab.stats.simplex import belief_plane
 from belief_lab.studies import load_config
-from belief_lab.studies.geometry.maths.simplex import belief_plane
 
 seeds = st.integers(0, 2**32 - 1)
 

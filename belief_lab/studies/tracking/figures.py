@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 from belief_lab.language.sites import Site
 from belief_lab.report.paper import panels
 from belief_lab.report.style import COLOURS, GREY
-from belief_lab.studies.geometry.maths.simplex import polygon
+from belief_lab.stats.simplex import polygon
 from belief_lab.studies.tracking.findings import status
 from belief_lab.studies.tracking.tables import RIVALS, Results, guessers
 

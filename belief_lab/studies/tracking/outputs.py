@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from belief_lab.language.excerpts import pieces
+from belief_lab.processes.planes import planes, principal_planes
 from belief_lab.runs.folder import Run
 from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.runs.store import write_arrays, write_csv
-from belief_lab.studies.geometry.maths.recovery import planes, principal_planes
-from belief_lab.studies.geometry.maths.simplex import belief_plane
+from belief_lab.stats.simplex import belief_plane
 from belief_lab.studies.tracking.maths.documents import Documents, Rows
 from belief_lab.studies.tracking.maths.readouts import Readout
 from belief_lab.studies.tracking.results import Example, Results

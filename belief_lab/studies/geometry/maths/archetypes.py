@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from belief_lab.stats.regression import principal_axes
-from belief_lab.studies.geometry.maths.simplex import regular_simplex
+from belief_lab.stats.simplex import regular_simplex
 
 Layer = tuple[np.ndarray, np.ndarray]
 

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from sklearn.neighbors import kneighbors_graph
 
-from belief_lab.studies.geometry.maths.simplex import barycentric
+from belief_lab.stats.simplex import barycentric
 
 GRAPH_ROWS, NEIGHBOURS = 1500, 10
 REACH, TIP = 0.1, 0.001

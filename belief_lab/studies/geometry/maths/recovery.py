@@ -7,11 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csc_array, csr_array
 
-from belief_lab.processes.filtering import Hmm
 from belief_lab.stats.arrays import Absent
-from belief_lab.stats.regression import principal_axes, r2
+from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import least_squares
-from belief_lab.studies.geometry.maths.simplex import belief_plane
 
 
 @dataclass(frozen=True)
@@ -61,20 +59,6 @@ def state_accuracy(weights: np.ndarray, beliefs: np.ndarray, train: np.ndarray) 
     """How often the likeliest state, read linearly from the weights, is the true likeliest."""
     read = least_squares(weights[train], beliefs[train])(weights[~train])
     return float(np.mean(read.argmax(1) == beliefs[~train].argmax(1)))
-
-
-def planes(hmm: Hmm, true: np.ndarray, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """True and read beliefs as points to draw, the true ones within [−1, 1]²."""
-    if hmm.is_simplex or hmm.readout.tolist() == [1, 0, 0]:
-        return belief_plane(true, hmm.is_simplex), belief_plane(read, hmm.is_simplex)
-    return principal_planes(true, read)
-
-
-def principal_planes(true: np.ndarray, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same, along the two directions in which the true beliefs vary most."""
-    centre, axes = true.mean(0), principal_axes(true)[1][:, :2]
-    axes = axes / np.abs((true - centre) @ axes).max().clip(1e-12)
-    return (true - centre) @ axes, (read - centre) @ axes
 
 
 def densities(plane: np.ndarray, latents: csc_array, bins: int) -> np.ndarray:

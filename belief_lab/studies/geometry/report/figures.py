@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from belief_lab.report.style import COLOURS, GREY, LEGEND_ABOVE, PLANE, as_colours
-from belief_lab.studies.geometry.maths.simplex import polygon
+from belief_lab.stats.simplex import polygon
 from belief_lab.studies.geometry.report.passages import blend, vertex_colour
 
 Entry = dict[str, Any]

@@ -7,12 +7,12 @@ import numpy as np
 
 from belief_lab.runs.stages import Job
 from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.simplex import vertex_errors
 from belief_lab.studies.geometry.maths.archetypes import Frame
 from belief_lab.studies.geometry.maths.controls import shape_effects
 from belief_lab.studies.geometry.maths.elbows import Elbow, choose_vertices, find_elbow
 from belief_lab.studies.geometry.maths.evidence import Simplex
 from belief_lab.studies.geometry.maths.hulls import Hulls
-from belief_lab.studies.geometry.maths.simplex import vertex_errors
 from belief_lab.studies.geometry.stages.banks import Cloud, Fit, train_bank
 
 LEAST_FIT_ROWS, LEAST_SELECT_ROWS = 50, 20

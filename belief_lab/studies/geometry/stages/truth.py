@@ -8,12 +8,14 @@ import numpy as np
 from scipy.sparse import csc_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
+from belief_lab.processes.planes import planes
 from belief_lab.processes.product import Process
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.regression import lookup, principal_axes, r2
 from belief_lab.stats.ridge import least_squares
+from belief_lab.stats.simplex import alignment_error
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
 from belief_lab.studies.geometry.maths.recovery import (
@@ -21,10 +23,8 @@ from belief_lab.studies.geometry.maths.recovery import (
     belief_r2,
     densities,
     match,
-    planes,
     state_accuracy,
 )
-from belief_lab.studies.geometry.maths.simplex import alignment_error
 from belief_lab.studies.geometry.results import Alignment, Baselines, ComponentBaselines
 from belief_lab.studies.geometry.stages.proposals import Proposals
 from belief_lab.studies.geometry.stages.targets import Tested

@@ -7,6 +7,12 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from belief_lab import SimplexModel
+from belief_lab.stats.simplex import (
+    alignment_error,
+    barycentric,
+    regular_simplex,
+    vertex_errors,
+)
 from belief_lab.studies.geometry.maths.archetypes import Frame
 from belief_lab.studies.geometry.maths.elbows import (
     Elbow,
@@ -16,12 +22,6 @@ from belief_lab.studies.geometry.maths.elbows import (
 )
 from belief_lab.studies.geometry.maths.extrema import far_rows, laplacian_extrema
 from belief_lab.studies.geometry.maths.hulls import Hulls, onto_simplex
-from belief_lab.studies.geometry.maths.simplex import (
-    alignment_error,
-    barycentric,
-    regular_simplex,
-    vertex_errors,
-)
 
 seeds = st.integers(0, 2**32 - 1)
 
