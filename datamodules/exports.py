@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import takewhile
 
-from belief_lab.datamodules.tables import Row
+from belief_lab.datamodules.table_files import Row
 from belief_lab.errors import UserError
 
 SPREADS = {"sd", "s.d", "std", "stdev", "std dev", "std. dev", "standard deviation", "sem"}
@@ -14,9 +14,9 @@ SUMMARIES |= {"minimum", "maximum", "n", "count", "sum", "total", "25%", "50%", 
 def below_header(header: list[str], rows: list[Row]) -> tuple[list[str], list[Row]]:
     """Qualtrics ends its three header rows with import ids. R names no column of row numbers."""
     ids = [n for n, row in enumerate(rows[:2], 1) if row.cells[0].startswith('{"ImportId"')]
-    numbers = {row.cells[0] for row in rows if row.cells[0].isdecimal()}
-    longer = all(len(row.cells) == len(header) + 1 for row in rows)
-    if header and longer and len(numbers) == len(rows) and any(row.cells[-1] for row in rows):
+    are_numbered = len({row.cells[0] for row in rows if row.cells[0].isdecimal()}) == len(rows)
+    are_longer = all(len(row.cells) == len(header) + 1 for row in rows)
+    if header and are_longer and are_numbered and any(row.cells[-1] for row in rows):
         header = ["", *header]
     return header, rows[max(ids, default=0) :]
 

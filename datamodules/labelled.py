@@ -1,23 +1,25 @@
 """Texts with unordered labels, from any table that the spectrum study reads."""
 
-import ast
-import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from belief_lab.datamodules.columns import LABELLED, Layout, find_layout, folded
-from belief_lab.datamodules.rated import BUNDLED, BUNDLED_NOTE, label_key
-from belief_lab.datamodules.tables import read_table
+from belief_lab.datamodules.tables import (
+    BUNDLED,
+    BUNDLED_NOTE,
+    Table,
+    folded,
+    label_key,
+    read_table,
+)
 from belief_lab.errors import UserError, require
-from belief_lab.language.conversations import Chat, as_chat, spoken
+from belief_lab.language.conversations import Chat, spoken
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups
 
@@ -25,7 +27,6 @@ MAX_LABELS = 160
 NO_LABEL = ("NA", "N/A", "#N/A", "NaN")
 CODE = re.compile(r"[A-Z]{2}")
 FLAT_LIST = re.compile(r"\[[^\[\]{}]*\]")
-MESSAGES = re.compile(r"""\[\s*\{\s*['"](role|content|from|value)['"]\s*:""")
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -44,22 +45,29 @@ def read_labelled(settings: RatedDataSettings, missing: Sequence[str] | None = N
     path = BUNDLED if settings.path is None else Path(settings.path).expanduser()
     require(path.is_file(), f"data.path is {path}, which is not a file; name a table of texts.")
     try:
-        layout = find_layout(read_table(path, settings), settings, LABELLED)
-        return _read(layout, missing, notes=[BUNDLED_NOTE] if path == BUNDLED else [])
+        roles = {
+            "text": settings.text_column,
+            "label": settings.tier_column,
+            "group": settings.group_column,
+        }
+        table = read_table(
+            path, roles, sheet=settings.sheet, quoted=settings.quoted, encoding=settings.encoding
+        )
+        return _read(table, missing, notes=[BUNDLED_NOTE] if path == BUNDLED else [])
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def _read(layout: Layout, missing: Sequence[str] | None, notes: list[str]) -> Labelled:
-    text_column, label_column = layout.columns["text"], layout.columns["label"]
-    counts = Counter(row.cells[label_column] for row in layout.rows)
+def _read(table: Table, missing: Sequence[str] | None, notes: list[str]) -> Labelled:
+    label_column = table.columns["label"]
+    counts = Counter(row.cells[label_column] for row in table.rows)
     if missing is None:
         _refuse_ambiguous_na(counts)
     markers = {"", *map(folded, NO_LABEL if missing is None else missing)}
     name_of = {cell: _name(cell) for cell in counts}
     rows, skipped = [], []
-    for row in layout.rows:
-        is_filled = all(row.cells[column] for column in layout.columns.values())
+    for row in table.rows:
+        is_filled = all(row.cells[column] for column in table.columns.values())
         if is_filled and folded(name_of[row.cells[label_column]]) not in markers:
             rows.append(row)
         else:
@@ -71,8 +79,7 @@ def _read(layout: Layout, missing: Sequence[str] | None, notes: list[str]) -> La
         f"It has {len(names):,} label(s), such as {names[0][:40]!r}, and needs 2 to {MAX_LABELS}."
         " Check data.label_column.",
     )
-    columns = ", ".join(f"{role} from {layout.title(n)}" for role, n in layout.columns.items())
-    notes = [*notes, f"Read {len(rows):,} rows: {columns}.", *layout.encoding_notes()]
+    notes = [*notes, f"Read {len(rows):,} rows.", *table.notes()]
     if any(_members(cell) for cell in counts):
         notes.append("The labels are lists, and each set of them counts as one label.")
     if skipped:
@@ -80,20 +87,10 @@ def _read(layout: Layout, missing: Sequence[str] | None, notes: list[str]) -> La
             f"Skipped {len(skipped):,} with an empty cell or no label (see data.missing_labels),"
             f" from row {skipped[0]}."
         )
-    texts = [_text(row.cells[text_column], row.number) for row in rows]
+    texts = table.take(rows).texts()
     words = [text if isinstance(text, str) else spoken(text) for text in texts]
-    groups = layout.groups(rows, words, labels, categorical=True)
+    groups = table.take(rows).groups(words, labels, categorical=True)
     return Labelled(texts, labels, names, groups, notes)
-
-
-def _text(cell: str, row: int) -> str | Chat:
-    """A cell that holds a list of messages, as JSON or Python writes it, is a chat."""
-    cell, messages = _clean(cell), None
-    if MESSAGES.match(cell):
-        for parse in (ast.literal_eval, json.loads):
-            with suppress(ValueError, TypeError, SyntaxError, RecursionError):
-                messages = parse(cell)
-    return cell if messages is None else as_chat(messages, f"Row {row}")
 
 
 def _refuse_ambiguous_na(counts: Counter[str]) -> None:

@@ -42,7 +42,12 @@ def check_parquet(path: Path, columns: list[str]) -> None:
     with parquet.ParquetFile(path) as file:
         check_rows(file.metadata.num_rows)
         chunks = [c for group in file.metadata.to_dict()["row_groups"] for c in group["columns"]]
-        stored = [c["total_uncompressed_size"] for c in chunks if c["path_in_schema"] in columns]
+        prefixes = tuple(f"{name}." for name in columns)
+        stored = [
+            chunk["total_uncompressed_size"]
+            for chunk in chunks
+            if f"{chunk['path_in_schema']}.".startswith(prefixes)
+        ]
         _check_size(stored)
         rows = max(1, MAX_BYTES // 4 // (1 + sum(stored)))
         _check_size(batch.nbytes for batch in file.iter_batches(rows, columns=columns))

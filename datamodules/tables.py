@@ -1,95 +1,184 @@
-"""A table file as rows of text cells, each row with the number that its owner would look for."""
+"""The one reader of tables. A study names roles, such as text and score, and gets their cells."""
 
-from collections.abc import Iterable
-from itertools import chain, islice
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
-from zipfile import BadZipFile
+from statistics import mode
+from typing import Any, Self
 
-import pandas as pd
-from pyarrow import ArrowException, parquet, schema, string, types
+import numpy as np
 
-from belief_lab.datamodules import limits
-from belief_lab.datamodules import text_files as text
-from belief_lab.datamodules.limits import MAX_COLUMNS, MAX_ROWS, TOP_ROWS, check_rows
+from belief_lab.datamodules import exports
+from belief_lab.datamodules.columns import (
+    NONE,
+    Roles,
+    find_columns,
+    find_header,
+    name_key,
+    usual_names,
+)
+from belief_lab.datamodules.limits import check_rows
+from belief_lab.datamodules.table_files import Row, read_grid
 from belief_lab.errors import UserError, require
-from belief_lab.settings.sentences import RatedDataSettings
+from belief_lab.language.conversations import Chat, as_chat
+from belief_lab.stats.groups import Groups
+from belief_lab.stats.leaks import table_groups
 
-BINARY = {".parquet": "Parquet", ".pq": "Parquet", ".xlsx": "xlsx", ".xlsm": "xlsx"}
+BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
+BUNDLED_NOTE = (
+    "These are the bundled sentences, model-written and model-labelled: they show the tool and"
+    " are evidence of nothing."
+)
+_MESSAGES = re.compile(r"""\[\s*\{\s*['"](role|content|from|value)['"]\s*:""")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Row(NamedTuple):
-    number: int
-    """From 1: the line of a text file, the row of a sheet, or the place of a record."""
-    cells: list[str]
+@dataclass(frozen=True)
+class Table:
+    """The rows of data, in the file's order, and the column that plays each role."""
 
-
-class Table(NamedTuple):
+    columns: dict[str, int]
+    """A role that the file lacks is absent."""
+    names: list[str]
     rows: list[Row]
-    names: list[str] | None = None
-    """Column names, where the format keeps them apart from the rows."""
-    encoding: str | None = None
+    title_rows: list[int]
+    encoding: str | None
+    declined: set[str]
+    """The roles that the user set to `none`. For `group`, that says the rows are independent."""
+
+    @property
+    def numbers(self) -> list[int]:
+        return [row.number for row in self.rows]
+
+    def take(self, rows: Iterable[Row]) -> Self:
+        return replace(self, rows=list(rows))
+
+    def cells(self, role: str) -> list[str]:
+        """A role's values as text, without the space around them."""
+        return [row.cells[self.columns[role]] for row in self.rows]
+
+    def values(self, role: str) -> list[Any]:
+        """A role's values as the file holds them, which offsets refer to. An empty one is None."""
+        column = self.columns[role]
+        return [row.values[column] if row.cells[column] else None for row in self.rows]
+
+    def texts(self) -> list[str | Chat]:
+        """The texts in Unicode's composed form. A cell that lists messages is a chat."""
+        return [_text(row.cells[self.columns["text"]], row.number) for row in self.rows]
+
+    def title(self, column: int) -> str:
+        return repr(self.names[column]) if self.names[column] else f"column {column}"
+
+    def notes(self) -> list[str]:
+        """Sentences that say how the file was read."""
+        roles = ", ".join(f"{role} from {self.title(n)}" for role, n in self.columns.items())
+        notes = [f"Columns: {roles}."]
+        if self.encoding and not self.encoding.startswith("utf-8"):
+            notes.append(f"Read as {self.encoding}; if that is wrong, set data.encoding.")
+        if self.title_rows:
+            notes.append(f"Passed over as titles: {listed_rows(self.title_rows)}.")
+        return notes
+
+    def groups(
+        self,
+        texts: Sequence[str],
+        label: np.ndarray,
+        *,
+        categorical: bool,
+        tiers: np.ndarray | None = None,
+    ) -> Groups:
+        """The rows that must stay together. The arguments are those of `table_groups`."""
+        given, spare, infer = None, {}, "group" not in self.declined
+        if "group" in self.columns:
+            column = self.columns["group"]
+            note = f"Rows of one group in {self.title(column)} stay together."
+            given = Groups.of(self._folded(column), note)
+        elif infer:
+            spare = {self.title(n).removeprefix("column "): self._folded(n) for n in self._spare()}
+        return table_groups(
+            texts,
+            label,
+            categorical=categorical,
+            given=given,
+            columns=spare,
+            tiers=tiers,
+            infer=infer,
+        )
+
+    def _folded(self, column: int) -> list[str]:
+        return [folded(row.cells[column]) for row in self.rows]
+
+    def _spare(self) -> list[int]:
+        """The columns that have no role, and would have none had the user declined none."""
+        left_out = {name for role in self.declined for name in usual_names(role)}
+        used = self.columns.values()
+        return [n for n, name in enumerate(self.names) if name not in left_out and n not in used]
 
 
-def read_table(path: Path, settings: RatedDataSettings) -> Table:
-    try:
-        if (kind := BINARY.get(text.suffix(path), text.suffix(path))) == "Parquet":
-            return _parquet(path)
-        if kind == "xlsx":
-            return _workbook(path, settings.sheet)
-        limits.check_text(path)
-        encoding = text.encoding_of(path, settings.encoding)
-        if kind in (".json", ".jsonl", ".ndjson"):
-            return _json(text.Lines(path, encoding, limits.MAX_BYTES))
-        lines = text.Lines(path, encoding, limits.MAX_LINE)
-        return Table(_rows(text.csv_records(lines, settings.quoted)), None, encoding)
-    except UserError:
-        raise
-    except (ArrowException, BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
-        raise UserError(f"It is not a whole {kind} table; save it again. {error}") from None
+def read_table(
+    path: Path,
+    roles: Roles,
+    *,
+    sheet: str | int | None = None,
+    quoted: bool | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Read CSV, TSV, JSON, JSONL, Parquet or xlsx. An error names the row, but not the file.
+
+    Args:
+        path: The file. One of text may be compressed.
+        roles: The user's setting for each role, such as {"text": None, "label": "topic"}.
+        sheet: The name of a workbook's sheet.
+        quoted: Whether quotation marks enclose cells.
+        encoding: That of a text file; detected if unset.
+    """
+    grid = read_grid(path, sheet=sheet, quoted=quoted, encoding=encoding)
+    start, header = (0, grid.names) if grid.names else find_header(grid.rows, roles)
+    names, rows = exports.below_header(header, grid.rows[start:])
+    require(rows, "It holds no rows below its header.")
+    check_rows(len(rows))
+    title_rows = [row.number for row in grid.rows[: -len(rows)] if row.cells is not header]
+    names = [name_key(name) for name in names] or [""] * mode(len(row.cells) for row in rows)
+    for row in rows:
+        if any(row.cells[len(names) :]):
+            raise UserError(
+                f"Row {row.number} has {len(row.cells)} cells, and the table has {len(names)}"
+                " columns. Quote a cell that holds the separator."
+            )
+        row.cells.extend([""] * (len(names) - len(row.cells)))
+    columns = find_columns(rows, names, roles)
+    exports.refuse_summaries(rows, columns["text"], columns.values())
+    declined = {role for role, name in roles.items() if name is not None and name_key(name) == NONE}
+    return Table(columns, names, rows, title_rows, grid.encoding, declined)
 
 
-def _rows(numbered: Iterable[tuple[int, Iterable[Any]]]) -> list[Row]:
-    rows: list[Row] = []
-    for number, values in numbered:
-        if any(cells := ["" if v is None or v != v else str(v).strip() for v in values]):
-            require(len(cells) <= MAX_COLUMNS, f"Row {number} has over {MAX_COLUMNS:,} columns.")
-            check_rows(len(rows) - TOP_ROWS)
-            rows.append(Row(number, cells))
-    require(rows, "It holds no rows.")
-    return rows
+def _text(cell: str, row: int) -> str | Chat:
+    """Messages may be written as JSON or as Python prints them."""
+    require(not _SURROGATE.search(cell), f"Row {row} holds half of a Unicode character; mend it.")
+    cell, messages = unicodedata.normalize("NFC", cell), None
+    if _MESSAGES.match(cell):
+        for parse in (ast.literal_eval, json.loads):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+                messages = parse(cell)
+    return cell if messages is None else as_chat(messages, f"Row {row}")
 
 
-def _json(lines: text.Lines) -> Table:
-    records = dict(islice(text.json_values(lines, or_whole=True), MAX_ROWS + 1))
-    if len(records) == 1 and isinstance(whole := next(iter(records.values())), list | dict):
-        if isinstance(whole, dict):  # {"data": [records]}, or columns
-            held = [v for v in whole.values() if v and type(v) is list and type(v[0]) is dict]
-            whole = held[0] if len(held) == 1 else pd.DataFrame(whole, dtype="O").to_dict("records")
-        records = dict(enumerate(whole, 1))
-    if all(isinstance(record, list) for record in records.values()):
-        return Table(_rows(records.items()), None, lines.encoding)
-    for number, record in records.items():
-        require(isinstance(record, dict), f'Row {number} is not like {{"text": "…", "score": 1}}.')
-    names = list(dict.fromkeys(chain(*records.values())))
-    return Table(_rows((n, map(r.get, names)) for n, r in records.items()), names, lines.encoding)
+def folded(text: str) -> str:
+    """Equal for texts that differ in case or spacing."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-def _parquet(path: Path) -> Table:
-    names = [field.name for field in parquet.read_schema(path) if not types.is_nested(field.type)]
-    limits.check_parquet(path, names)
-    table = parquet.read_table(path, columns=names)  # as text, a float32 keeps its own digits
-    table = table.cast(schema(f.with_type(string()) if f.type == "f4" else f for f in table.schema))
-    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    return Table(_rows(enumerate(frame.astype(object).fillna("").to_numpy(), 1)), names)
+def label_key(name: str) -> str:
+    """Equal for one label typed in two ways: in another case or width, or with a full stop."""
+    return re.sub(r"(?<=\w)\.$", "", folded(unicodedata.normalize("NFKC", name)))
 
 
-def _workbook(path: Path, wanted: str | int | None) -> Table:
-    limits.check_workbook(path)
-    with pd.ExcelFile(path, "openpyxl") as book:
-        tops = pd.read_excel(book, None, header=None, nrows=TOP_ROWS)
-        require(filled := [name for name, top in tops.items() if top.size], "It holds no rows.")
-        chosen = [name for name in filled if wanted is None or name == str(wanted)]
-        require(len(chosen) == 1, f"Its sheets are {filled}; name one with --data.sheet.")
-        frame = pd.read_excel(book, chosen[0], header=None, dtype=object, na_filter=False)
-    return Table(_rows(enumerate(frame.to_numpy(), 1)))
+def listed_rows(numbers: Sequence[int]) -> str:
+    noun = "row" if len(numbers) == 1 else "rows"
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    return f"{noun} {', '.join(map(str, numbers[:10]))}{more}"

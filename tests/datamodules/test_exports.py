@@ -10,10 +10,10 @@ import pytest
 from pyarrow import parquet
 
 from belief_lab.datamodules.corpus import Reader
-from belief_lab.datamodules.rated import names_in
 from belief_lab.errors import UserError
 from belief_lab.settings.sentences import RatedDataSettings
-from tests.datamodules.test_rated import HEADER, ROWS, as_rows, read, save_workbook
+from belief_lab.studies.spectrum.rated import names_in
+from tests.studies.spectrum.test_rated import HEADER, ROWS, as_rows, read, save_workbook
 from tests.tiny_spectrum import rated_rows, save_csv
 
 PHRASES = {

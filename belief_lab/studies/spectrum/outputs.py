@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from belief_lab.datamodules.rated import Rated
 from belief_lab.runs.store import write_csv, write_json
 from belief_lab.studies.spectrum.findings import PROBES, headlines
 from belief_lab.studies.spectrum.linear import FinalProbe, LinearProbes
 from belief_lab.studies.spectrum.mlps import MlpPredictions
 from belief_lab.studies.spectrum.pictures import Maps
+from belief_lab.studies.spectrum.rated import Rated
 from belief_lab.studies.spectrum.results import Probing
 from belief_lab.studies.spectrum.settings import TFIDF
 from belief_lab.studies.spectrum.steering import Steered

@@ -5,7 +5,6 @@ from itertools import combinations
 
 import numpy as np
 
-from belief_lab.datamodules.rated import Rated
 from belief_lab.language.sentences import OUTPUT, Encoder
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
@@ -23,6 +22,7 @@ from belief_lab.studies.spectrum.mlps import probe_with_mlps, with_mlps
 from belief_lab.studies.spectrum.outputs import OUTPUTS, Probed, write_outputs
 from belief_lab.studies.spectrum.pictures import draw_maps, log_projector
 from belief_lab.studies.spectrum.planning import encoder_of, plan
+from belief_lab.studies.spectrum.rated import Rated
 from belief_lab.studies.spectrum.results import (
     Comparison,
     Data,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from safetensors import safe_open
 
-from belief_lab.datamodules.rated import read_rated
 from belief_lab.language.sentences import Encoder, load_encoder
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_json, as_named_arrays
@@ -20,6 +19,7 @@ from belief_lab.studies.spectrum.maths.holdouts import (
 )
 from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.maths.scaling import dense_features
+from belief_lab.studies.spectrum.rated import read_rated
 from belief_lab.studies.spectrum.settings import VECTORS, SplitSettings
 
 SHARD_ROWS = 128

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from belief_lab.datamodules.rated import read_rated
 from belief_lab.errors import UserError
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.studies.spectrum.findings import opening, summary
+from belief_lab.studies.spectrum.rated import read_rated
 from tests.stats.test_leaks import texts_of
 from tests.tiny_spectrum import rated_rows, save_csv
 

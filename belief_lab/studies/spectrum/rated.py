@@ -14,9 +14,19 @@ from typing import Any
 import numpy as np
 import yaml
 
-from belief_lab.datamodules.columns import NONE, Layout, find_layout, folded
+from belief_lab.datamodules.columns import NONE
+from belief_lab.datamodules.limits import TOP_ROWS
 from belief_lab.datamodules.numbers import as_number, is_number, read_scores
-from belief_lab.datamodules.tables import TOP_ROWS, Row, read_table
+from belief_lab.datamodules.table_files import read_grid
+from belief_lab.datamodules.tables import (
+    BUNDLED,
+    BUNDLED_NOTE,
+    Table,
+    folded,
+    label_key,
+    listed_rows,
+    read_table,
+)
 from belief_lab.errors import UserError, require
 from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups, number_keys
@@ -24,11 +34,6 @@ from belief_lab.studies.spectrum.maths.holdouts import MAX_TIERS, MIN_ROWS, Labe
 from belief_lab.studies.spectrum.maths.tiers import digits_to_tell_apart, quantile_tiers
 from belief_lab.studies.spectrum.maths.vectors import fingerprints, rate_vectors
 
-BUNDLED = Path(__file__).with_name("model_written_sentences.csv")
-BUNDLED_NOTE = (
-    "These are the bundled sentences, model-written and model-labelled: they show the tool and"
-    " are evidence of nothing."
-)
 BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of the score."
 RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
 MAX_ROWS = 100_000
@@ -112,19 +117,19 @@ def read_rated(settings: RatedDataSettings) -> Rated:
         bundled = path.stat().st_size == BUNDLED.stat().st_size and (
             path.read_bytes() == BUNDLED.read_bytes()
         )
-        return _read_sentences(find_layout(read_table(path, settings), settings), settings, bundled)
+        return _read_sentences(_table(settings), settings, bundled)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
 def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any]:
     """Those of another file's settings that name columns or tiers which this file has too."""
-    table = read_table(_path(file), file)
+    table = read_grid(_path(file), sheet=file.sheet, quoted=file.quoted, encoding=file.encoding)
     headers = table.names or [cell for row in table.rows[:TOP_ROWS] for cell in row.cells]
     known = {folded(cell.replace("_", " ")) for cell in headers if not is_number(cell)} | {NONE}
     columns = {name: value for name, value in vars(other).items() if name.endswith("_column")}
     if any(str(value).isdecimal() for value in columns.values()):  # a position stands for its name
-        own = find_layout(read_table(_path(other), other), other)
+        own = _table(other)
         columns |= {
             f"{role}_column": own.names[n]
             for role, n in own.columns.items()
@@ -141,6 +146,22 @@ def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any
 
 def _path(settings: RatedDataSettings) -> Path:
     return BUNDLED if settings.path is None else Path(settings.path).expanduser()
+
+
+def _table(settings: RatedDataSettings) -> Table:
+    roles = {
+        "text": settings.text_column,
+        "score": settings.score_column,
+        "tier": settings.tier_column,
+        "group": settings.group_column,
+    }
+    return read_table(
+        _path(settings),
+        roles,
+        sheet=settings.sheet,
+        quoted=settings.quoted,
+        encoding=settings.encoding,
+    )
 
 
 def _read_vectors(path: Path, bins: int) -> Rated:
@@ -181,15 +202,12 @@ def _check_rows(count: int) -> None:
     require(count <= MAX_ROWS, f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
 
 
-def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) -> Rated:
+def _read_sentences(layout: Table, settings: RatedDataSettings, bundled: bool) -> Rated:
     _check_rows(len(layout.rows))
-    roles = ", ".join(f"{role} from {layout.title(n)}" for role, n in layout.columns.items())
     notes = [BUNDLED_NOTE] if bundled else []
-    notes += [f"Columns: {roles}.", *layout.encoding_notes()]
-    if layout.above:
-        notes.append(f"Passed over as titles: {_listed(layout.above)}.")
+    notes += layout.notes()
     rows, lacking = _complete(layout, settings.tier_order)
-    notes += [f"Skipped for having no {role}: {_listed(n)}." for role, n in lacking.items()]
+    notes += [f"Skipped for having no {role}: {listed_rows(n)}." for role, n in lacking.items()]
     numbers = [row.number for row in rows]
     cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
     texts = [_text(cell, number) for cell, number in zip(cells["text"], numbers, strict=True)]
@@ -217,7 +235,7 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
         tier, tiers = quantile_tiers(score, settings.bins)
         notes.append(BINNED_NOTE)
     given_tiers = tier if "tier" in cells else None
-    groups = layout.groups(rows, texts, score, categorical=False, tiers=given_tiers)
+    groups = layout.take(rows).groups(texts, score, categorical=False, tiers=given_tiers)
     return Rated(
         texts=texts,
         vectors=None,
@@ -234,8 +252,8 @@ def _read_sentences(layout: Layout, settings: RatedDataSettings, bundled: bool) 
 
 
 def _complete(
-    layout: Layout, tier_order: str | Sequence | None
-) -> tuple[list[Row], dict[str, list[int]]]:
+    layout: Table, tier_order: str | Sequence | None
+) -> tuple[list, dict[str, list[int]]]:
     """The rows that have every cell, and the numbers of the others by what they lack.
 
     `none` is a usual lowest tier, and so is `-` beside `+`. Any marker is a tier if it is listed.
@@ -244,7 +262,7 @@ def _complete(
     if "tier" in layout.columns and "+" in {r.cells[layout.columns["tier"]] for r in layout.rows}:
         tiers.add("-")
     markers = {"score": MISSING, "tier": MISSING - tiers}
-    rows: list[Row] = []
+    rows: list = []
     lacking: dict[str, list[int]] = {}
     for row in layout.rows:
         for role, position in layout.columns.items():
@@ -259,7 +277,7 @@ def _complete(
     return rows, lacking
 
 
-def _refuse_common_marker(layout: Layout) -> None:
+def _refuse_common_marker(layout: Table) -> None:
     """`null` between negative and positive, or `NA` beside a code like `PA`, may be a tier."""
     counts = Counter(row.cells[layout.columns["tier"]] for row in layout.rows)
     codes = [name for name in counts if len(name) == 2 and name.isalpha() and name.isupper()]
@@ -281,11 +299,6 @@ def _text(cell: str, number: int) -> str:
     except UnicodeEncodeError:
         raise UserError(f"Row {number} holds half of a Unicode character; mend it.") from None
     return unicodedata.normalize("NFC", cell)
-
-
-def label_key(name: str) -> str:
-    """Equal for one label typed in two ways: in another case or width, or with a full stop."""
-    return re.sub(r"(?<=\w)\.$", "", folded(unicodedata.normalize("NFKC", name)))
 
 
 def _tier_key(name: str) -> str | float:
@@ -349,8 +362,3 @@ def _as_list(order: str | Sequence) -> Sequence:
         return yaml.load(f"[{order.strip().strip('[]')}]", yaml.BaseLoader)
     except yaml.YAMLError:
         return order.split(",")
-
-
-def _listed(numbers: Sequence[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"
