@@ -19,7 +19,7 @@ from belief_lab.runs.launch import is_follower
 from belief_lab.runs.results import dumped
 from belief_lab.settings.parse import as_arguments
 from belief_lab.stats.inputs import plain_array
-from belief_lab.studies import load_config, study_named
+from belief_lab.studies import findings_of, load_config, study_named
 
 if TYPE_CHECKING:
     from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
@@ -38,7 +38,7 @@ class FinishedRun:
     @property
     def summary(self) -> str:
         """The findings in a few plain sentences."""
-        return "\n".join(study_named(self.results["pipeline"]).summary(self.results))
+        return str(findings_of(self.results))
 
     def read(self, texts: str | Sequence[Any], candidate: str) -> "list[Reading]":
         """Read new texts with a geometry run's candidate. A toy's texts are lists of tokens."""

@@ -12,7 +12,7 @@ from belief_lab.runs.outputs import CONFIG, RESULTS, check_free
 from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.parse import as_dict
 from belief_lab.steps import preparing
-from belief_lab.studies import report, study_named
+from belief_lab.studies import findings_of, report, study_named
 from belief_lab.sweeps import check_comparison, compare, members
 
 
@@ -54,10 +54,10 @@ def execute(config: Config) -> Path:
             console.say(*([label] if label else []), *plans[label].lines)
             plans[label].check_fits(run.cache, run.job.accelerator)
             results = run.finish(study.run(member, run), report)
-            console.say("", *study.summary(results), "", f"Report: {run.folder / 'report.html'}")
+            console.say("", str(findings_of(results)), "", f"Report: {run.folder / 'report.html'}")
             finished[label] = results
         if config.sweep:
-            compare(config, {label: study.headlines(r) for label, r in finished.items()})
+            compare(config, finished)
     return config.folder
 
 

@@ -7,13 +7,16 @@ from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from belief_lab.errors import require
+from belief_lab.report.tables import Column, Table, write_tables
 from belief_lab.runs import console
 from belief_lab.runs.outputs import COMPARISON, check_free, empty_outbox, publish
-from belief_lab.runs.store import digest, write_csv, write_text
+from belief_lab.runs.store import digest, write_text
 from belief_lab.settings.common import Config
 from belief_lab.settings.parse import override
+from belief_lab.studies import findings_of, headlines_of
 
 MAX_RUNS = 1000
 TABLE = "comparison.csv"
@@ -43,14 +46,22 @@ def check_comparison(config: Config) -> None:
         check_free(config.folder, [COMPARISON, TABLE], COMPARISON)
 
 
-def compare(config: Config, headlines: dict[str, list[dict[str, Any]]]) -> None:
+def compare(config: Config, finished: dict[str, dict[str, Any]]) -> None:
+    """Write the comparison of the runs, from each one's results by its label."""
     from belief_lab.report.page import render
 
     outbox = empty_outbox(config.folder)
-    rows = [{"run": label} | row for label, table in headlines.items() for row in table]
-    links = {label: f"{folder}/report.html" for label, folder in _folders(headlines).items()}
-    write_csv(outbox / TABLE, rows)
-    write_text(outbox / COMPARISON, render("sweep.html", title="Sweep", rows=rows, links=links))
+    links = {label: quote(f"{folder}/report.html") for label, folder in _folders(finished).items()}
+    findings = {label: findings_of(results) for label, results in finished.items()}
+    headlines = {label: headlines_of(results) for label, results in finished.items()}
+    rows = [{"run": label, **row} for label, table in headlines.items() for row in table.rows]
+    columns = {column.key: column for table in headlines.values() for column in table.shown}
+    run = Column("run", link=lambda row: links[row["run"]])
+    table = Table(Path(TABLE).stem, rows, [run, *columns.values()])
+    write_tables(outbox, [table])
+    title = f"A sweep over {', '.join(config.sweep)}"
+    page = render("sweep.html", title=title, table=table, findings=findings, links=links)
+    write_text(outbox / COMPARISON, page)
     publish(outbox, config.folder, digest(outbox / TABLE), COMPARISON)
     console.say(f"Comparison: {config.folder / COMPARISON}")
 

@@ -1,1 +1,1 @@
-"""The page, its style, and the figures that studies share."""
+"""What every report is made of: findings, tables, the figure of claims, and the page."""

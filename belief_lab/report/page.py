@@ -1,6 +1,6 @@
 """Render a template as one HTML file that works offline."""
 
-import warnings
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -9,49 +9,47 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from belief_lab.report.numbers import counted, number, p_value, significant, span
 from belief_lab.report.paper import STYLE, keep
 from belief_lab.report.style import TEMPLATE
 
+FILTERS = (counted, number, p_value, significant, span)
 
-def render(template: str, package: str = "belief_lab.report", /, **context: Any) -> str:
-    """Fill one of a package's templates, which extends base.html. Every value is escaped.
 
-    Given a `folder`, a template can pass a matplotlib figure through `paper(NAME)`.
+def render(
+    template: str,
+    package: str | None = "belief_lab.report",
+    /,
+    folder: Path | None = None,
+    **context: Any,
+) -> str:
+    """Fill one of a package's templates. Every value is escaped.
+
+    A study's template extends report.html, which needs `findings` and `provenance`, and draws
+    with the macros of parts.html. The figures that are drawn for a paper are kept in `folder`.
     """
     environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("belief_lab.report")]),
+        loader=ChoiceLoader([PackageLoader(str(package)), PackageLoader("belief_lab.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "p_value": p_value, "plot": _plot}
-    environment.filters["paper"] = lambda figure, name: keep(figure, name, context["folder"])
-    environment.globals["plotly_js"] = lambda: Markup(get_plotlyjs())
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such text as text
+    plots: list[go.Figure] = []
+
+    def plot(figure: go.Figure) -> Markup:
+        plots.append(figure)
+        return _inert(figure)
+
+    environment.filters |= {write.__name__: write for write in FILTERS}
+    environment.filters |= {"plot": plot, "paper": lambda figure, name: keep(figure, name, folder)}
+    environment.globals["plotly_js"] = lambda: Markup(get_plotlyjs() if plots else "")
+    with matplotlib.rc_context(STYLE):
         return environment.get_template(template).render(**context)
 
 
-def number(value: Any, digits: int = 3) -> str:
-    """A table cell: a dash for what could not be measured."""
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
-    return f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def p_value(value: float | None) -> str:
-    if value is None:
-        return "–"
-    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}".replace("-", "−")
-
-
-def _plot(figure: go.Figure) -> Markup:
-    """The figure as inert JSON, which the page draws when it scrolls into view."""
+def _inert(figure: go.Figure) -> Markup:
+    """The figure as JSON, which the page draws when it scrolls into view."""
     figure.update_layout(template=TEMPLATE)
     data = figure.to_json().replace("<", "\\u003c")
     height = figure.layout.height or 380

@@ -20,14 +20,13 @@ from belief_lab.runs.code import installed_version, library_versions
 from belief_lab.runs.devices import device_name, free_memory, hardware
 from belief_lab.runs.files import SUMS
 from belief_lab.runs.launch import Launcher
+from belief_lab.runs.migrations import FORMAT_VERSION, migrated
 from belief_lab.runs.outputs import CONFIG, OWN, RESULTS, empty_outbox, listed, publish
 from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import LOGS, MANIFEST, SCRATCH, Job, P, R, Recipe
 from belief_lab.runs.store import read_json, write_json, write_text
 from belief_lab.settings.common import Config
 from belief_lab.settings.parse import as_yaml
-
-FORMAT_VERSION = 1
 
 
 @contextmanager
@@ -155,16 +154,16 @@ def _check_sources(arguments: dict[str, Any], path: Path, written: bool) -> None
 
 
 def read_results(folder: Path) -> dict[str, Any]:
-    """The results of a finished run, of this or any earlier format."""
+    """The results of a finished run, of this or any earlier format, in today's."""
     path = folder / RESULTS
     require(path.is_file(), f"{folder} holds no results.json; name a finished run's folder.")
     try:
         results = read_json(path)
-        stored = results["format_version"]
+        stored = int(results["format_version"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is damaged; run the same command again to rewrite it.") from None
     require(
         stored <= FORMAT_VERSION,
         f"{path} has format {stored}, newer than this belief_lab reads; upgrade belief_lab.",
     )
-    return results
+    return migrated(results)

@@ -8,9 +8,12 @@ from pkgutil import iter_modules
 from typing import Any, Protocol, cast
 
 from belief_lab.errors import require
+from belief_lab.report.findings import Findings
+from belief_lab.report.tables import Table
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
 from belief_lab.runs.outputs import relocated
+from belief_lab.runs.results import Provenance, restored
 from belief_lab.settings.common import Config
 from belief_lab.settings.files import locate, read_settings
 from belief_lab.settings.parse import build_config
@@ -19,7 +22,11 @@ STUDIES = [module.name for module in iter_modules(__path__)]
 
 
 class Study(Protocol):
-    """What a folder's `study.py` holds. Its `settings.py` holds `CONFIG`, its `page.py` `page`."""
+    """What a folder's `study.py` holds.
+
+    Its `settings.py` holds `CONFIG`, its `results.py` the frozen dataclass `Results`, and its
+    `page.py` `page(results, folder, provenance)`, which gives the HTML of the report.
+    """
 
     OUTPUTS: Sequence[str]
     """Patterns of the files that it puts in the run folder, beside those of every study."""
@@ -28,22 +35,44 @@ class Study(Protocol):
         """Read and check the data and estimate the cost, without loading a model."""
 
     def run(self, config: Any, run: Run) -> object:
-        """Run the stages, store the tables, and return the results as a frozen dataclass."""
+        """Run the stages, store the tables, and return the `Results`."""
 
-    def summary(self, results: dict[str, Any]) -> list[str]:
-        """The findings in a few plain sentences."""
+    def findings(self, results: Any) -> Findings:
+        """Say what the `Results` show, in plain sentences."""
 
-    def headlines(self, results: dict[str, Any]) -> list[dict[str, Any]]:
-        """This run's rows of a sweep's comparison table."""
+    def headlines(self, results: Any) -> Table:
+        """Give this run's rows of a sweep's comparison."""
 
 
 def study_named(name: str) -> Study:
     return cast(Study, _part(name, "study"))
 
 
-def report(folder: Path, results: dict[str, Any]) -> str:
+def typed_results(stored: dict[str, Any]) -> Any:
+    """The study's `Results`, from the content of a `results.json` of today's format."""
+    return restored(_part(stored["pipeline"], "results").Results, stored)
+
+
+def findings_of(stored: dict[str, Any]) -> Findings:
+    study: Any = study_named(stored["pipeline"])
+    if not hasattr(study, "findings"):  # UNCONVERTED
+        return Findings(title="", studied="", answer="\n".join(study.summary(stored)))
+    return study.findings(typed_results(stored))
+
+
+def headlines_of(stored: dict[str, Any]) -> Table:
+    study: Any = study_named(stored["pipeline"])
+    if not hasattr(study, "findings"):  # UNCONVERTED
+        return Table(None, study.headlines(stored))
+    return study.headlines(typed_results(stored))
+
+
+def report(folder: Path, stored: dict[str, Any]) -> str:
     """The HTML page, from what a run folder holds."""
-    return _part(results["pipeline"], "page").page(folder, results)
+    page = _part(stored["pipeline"], "page").page
+    if not hasattr(study_named(stored["pipeline"]), "findings"):  # UNCONVERTED
+        return page(folder, stored)
+    return page(typed_results(stored), folder, restored(Provenance, stored))
 
 
 def load_config(name: str | Path, arguments: Sequence[str] = ()) -> Config:
