@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from belief_lab.errors import require
+from belief_lab.language.models import keeping_models
 from belief_lab.runs import console
 from belief_lab.runs.devices import lift_torchruns_limit
 from belief_lab.runs.folder import Run, open_folder
@@ -53,7 +54,8 @@ def execute(config: Config) -> Path:
             run = Run(member, launcher)
             console.say(*([label] if label else []), *plans[label].lines)
             plans[label].check_fits(run.cache, run.job.accelerator)
-            results = run.finish(study.run(member, run), report)
+            with keeping_models(plans[label].spare_memory(run.job.accelerator)):
+                results = run.finish(study.run(member, run), report)
             console.say("", str(findings_of(results)), "", f"Report: {run.folder / 'report.html'}")
             finished[label] = results
         if config.sweep:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from belief_lab.language.sites import Site
+from belief_lab.stats.directions import random_axes
 
 
 @dataclass(frozen=True)
@@ -16,16 +17,25 @@ class Edit:
     positions: np.ndarray
     """(texts, positions): marks where they are added."""
 
+    @classmethod
+    def constant(cls, site: Site, vector: np.ndarray, positions: np.ndarray) -> Self:
+        """One vector (width,), added in every text."""
+        return cls(site, np.tile(vector, (len(positions), 1, 1)), positions)
+
     def __getitem__(self, texts: np.ndarray) -> Self:
         return replace(self, vectors=self.vectors[texts], positions=self.positions[texts])
 
-    def shifts(self, positions: slice) -> np.ndarray:
-        """What is added at some positions: (texts, positions, width)."""
-        vectors = self.vectors if self.vectors.shape[1] == 1 else self.vectors[:, positions]
-        return vectors * self.positions[:, positions, None]
+    def during(self, span: slice) -> Self:
+        """The part at some positions, which then count from the first of them."""
+        vectors = self.vectors if self.vectors.shape[1] == 1 else self.vectors[:, span]
+        return replace(self, vectors=vectors, positions=self.positions[:, span])
 
-    def matched(self, rng: np.random.Generator) -> Self:
-        """Its control: for each text one random direction, of the same norm at each position."""
-        noise = rng.normal(size=self.vectors[:, :1].shape)
-        lengths = [np.linalg.norm(v, axis=2, keepdims=True) for v in (self.vectors, noise)]
-        return replace(self, vectors=noise * (lengths[0] / lengths[1]))
+    def shifts(self, span: slice = slice(None)) -> np.ndarray:
+        """What is added at some positions: (texts, positions, width)."""
+        part = self.during(span)
+        return part.vectors * part.positions[..., None]
+
+    def random_control(self, rng: np.random.Generator) -> Self:
+        """For each text one random direction, with this edit's norm at each position."""
+        norms = np.linalg.norm(self.vectors, axis=2, keepdims=True)
+        return replace(self, vectors=norms * random_axes(self.vectors[:, :1].shape, rng))

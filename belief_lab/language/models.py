@@ -223,10 +223,36 @@ def _has_tokenizer(source: Source) -> bool:
         return False
 
 
+@dataclass
+class _Keeper:
+    """The last model that was loaded, if it fits in the room."""
+
+    room: float = 0.0
+    models: dict[tuple, Model] = field(default_factory=dict)
+
+
+_KEEPER = _Keeper()
+
+
+@contextmanager
+def keeping_models(room: float) -> Iterator[None]:
+    """Within this, the last model stays loaded if its weights take at most `room` bytes."""
+    _KEEPER.room = room
+    try:
+        yield
+    finally:
+        _KEEPER.room = 0.0
+        if _KEEPER.models:
+            release_models()
+
+
 def load_model(source: ModelSource, job: Job) -> Model:
     """The model on the job's device, or with its layers spread over GPUs of its own."""
     import torch
 
+    key = source, job.device, job.precision
+    if key in _KEEPER.models:
+        return _KEEPER.models[key]
     release_models()
     dtype = torch.bfloat16 if job.precision == "bf16-mixed" else torch.float32
     if is_native(source):
@@ -234,6 +260,9 @@ def load_model(source: ModelSource, job: Job) -> Model:
     else:
         model = _pretrained(source, dtype, _placement(job, source.gpus))
     _LOADED.add(model.bridge)
+    weight_bytes = sum(weight.nbytes for weight in model.bridge.original_model.parameters())
+    if weight_bytes / source.gpus <= _KEEPER.room:
+        _KEEPER.models[key] = model
     return model
 
 
@@ -262,6 +291,7 @@ def open_model(model: Any, tokenizer: Any = None) -> Model:
 
 def release_models() -> None:
     """Free each model that is out of use. A bridge refers to itself, so it would linger."""
+    _KEEPER.models.clear()
     if _LOADED:
         import torch
 

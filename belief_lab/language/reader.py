@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from belief_lab.errors import UserError, require
+from belief_lab.errors import require
 from belief_lab.language import wiring
+from belief_lab.language.cursor import Cursor, suits_pieces
 from belief_lab.language.edits import Edit
+from belief_lab.language.hooks import hook_block
+from belief_lab.language.network import FINAL as FINAL
+from belief_lab.language.network import Hooks, Network, as_site, finite
 from belief_lab.language.sites import Site
-from belief_lab.language.tokens import check_embedded
-from belief_lab.language.weights import listed
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FINAL = "unembed.hook_in"
-"""The hook after the final norm."""
-Hooks = Sequence[Site | str]
-T = TypeVar("T")
-VOCABULARY_BLOCK = 16_384
-BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
-
-
-class _Reached(Exception):
-    """Ends a forward pass at the last hook that is wanted."""
+LOGIT_ROWS = 256
+"""Rows whose logits are held at once."""
 
 
 @dataclass(frozen=True)
@@ -52,71 +46,22 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Network):
     """A causal language model with unprocessed weights.
 
-    Tokens are (batch, position), padded on the right with any valid token: no real position
-    attends to the padding. Activations come back in float32 on the model's device.
+    Chunks of tokens are (chunks, positions), padded on the right with any valid token. A mask of
+    the same shape marks the positions that are wanted. Each is a row, in the order of `np.nonzero`.
     """
 
-    bridge: Any
-    tokenizer: Any
-    missing: tuple[str, ...] = ()
-    """Weights of the output layer that the files lack. The stream can be read, but no logits."""
-    borrowed: Any = None
-    """The user's own bridge, or the Hugging Face model whose weights `bridge` shares."""
-    borrowed_blocks: tuple[Any, ...] = ()
-    """The blocks of that Hugging Face model."""
-    _trials: dict[tuple, Any] = field(default_factory=dict, init=False)
-    _edits: dict[Callable[..., Any], Site | str] = field(default_factory=dict, init=False)
+    @property
+    def sites(self) -> list[Site]:
+        """The output of every block."""
+        return [Site(block) for block in range(self.layers)]
 
     @property
-    def given(self) -> Any:
-        """The model for a user to run: their own, or else the bridge."""
-        return self.bridge if self.borrowed is None else self.borrowed
-
-    @property
-    def width(self) -> int:
-        return int(self.bridge.cfg.d_model)
-
-    @property
-    def vocabulary(self) -> int:
-        return int(self.bridge.unembed.W_U.shape[1])
-
-    @property
-    def layers(self) -> int:
-        return int(self.bridge.cfg.n_layers)
-
-    @property
-    def context(self) -> int:
-        return int(self.bridge.cfg.n_ctx)
-
-    @property
-    def device(self) -> str:
-        return str(self.bridge.cfg.device or "cpu")
-
-    @property
-    def is_float32(self) -> bool:
-        return self.bridge.unembed.W_U.element_size() == 4
-
-    @property
-    def rescaled_after(self) -> int | None:
-        """Past this length, a model with LongRoPE reads every position of a text differently."""
-        if self.tokenizer is None:
-            return None
-        config = self.bridge.original_model.config.get_text_config()
-        rope = getattr(config, "rope_parameters", None) or {}
-        for each in (rope, *rope.values()):  # each kind of layer may have its own
-            if isinstance(each, dict) and {"long_factor", "long_mscale"} & each.keys():
-                return int(each["original_max_position_embeddings"])
-        return None
-
-    def batches(self, lengths: np.ndarray, size: int | None = None) -> Iterator[np.ndarray]:
-        """The numbers of texts to read together, such that padding changes none of them."""
-        tokens = BATCH_TOKENS.get(self.device.partition(":")[0], BATCH_TOKENS["cpu"])
-        is_long = lengths > (self.rescaled_after or np.inf)
-        for kind in (is_long, ~is_long):
-            yield from _batches(np.where(kind, lengths, 0), size, tokens)
+    def is_causal(self) -> bool:
+        """Whether no position sees a later token."""
+        return self.tried(wiring.is_causal)
 
     def scan(
         self,
@@ -128,20 +73,21 @@ class Model:
         start: Start | None = None,
         batch_size: int | None = None,
     ) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
-        """Read chunks of tokens, each as far as the last of the positions that a mask marks.
+        """Read all the sites in one pass over each chunk, as far as its last marked position.
 
-        Rows are the marked positions, in the order of `np.nonzero`. Each batch gives its rows'
-        numbers and their activations (rows, width) at each site. A batch has `batch_size` chunks,
-        or as many as suit the device.
+        Each step gives the numbers of some rows, and their activations (rows, width) at each site.
+        A batch has `batch_size` chunks, or as many as suit the device. Long ones go in pieces.
         """
         rows = positions.cumsum().reshape(positions.shape) - 1
         lengths = (positions * np.arange(1, positions.shape[1] + 1)).max(1, initial=0)
         for batch in self.batches(lengths, batch_size):
-            span = slice(lengths[batch].max())
-            with self.adding(edit and edit[batch], span):
-                streams = self.read(chunks[batch, span], sites, start=start and start[batch])
-            chunk, position = np.nonzero(positions[batch])
-            yield rows[batch[chunk], position], [stream[chunk, position] for stream in streams]
+            tokens = chunks[batch, : lengths[batch].max()]
+            own_edit, own_start = edit and edit[batch], start and start[batch]
+            for span, streams in self._pieces(tokens, lengths[batch], sites, own_edit, own_start):
+                chunk, place = np.nonzero(positions[batch, span])
+                if len(chunk):
+                    numbers = rows[batch[chunk], span.start + place]
+                    yield numbers, [stream[chunk, place] for stream in streams]
 
     def gather(
         self,
@@ -159,6 +105,46 @@ class Model:
                 into[rows] = stream.cpu().numpy()
         return found
 
+    def output(
+        self,
+        chunks: np.ndarray,
+        positions: np.ndarray,
+        edit: Edit | None = None,
+        start: Start | None = None,
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Each step gives the numbers of a few rows, and their logits (rows, vocabulary)."""
+        for rows, [hidden] in self.scan(chunks, [FINAL], positions, edit=edit, start=start):
+            for first in range(0, len(rows), LOGIT_ROWS):
+                block = slice(first, first + LOGIT_ROWS)
+                yield rows[block], finite(self.logits(hidden[block]))
+
+    def losses(
+        self,
+        chunks: np.ndarray,
+        positions: np.ndarray,
+        edit: Edit | None = None,
+        start: Start | None = None,
+    ) -> np.ndarray:
+        """For each row, -log p of the token that follows it in its chunk: (rows,), in nats."""
+        chunk, position = np.nonzero(positions)
+        following, losses = chunks[chunk, position + 1].astype(np.int64), np.empty(len(chunk))
+        for rows, logits in self.output(chunks, positions, edit, start):
+            true = logits[np.arange(len(rows)), following[rows]]
+            losses[rows] = (logits.logsumexp(1) - true).cpu().numpy()
+        return losses
+
+    def probabilities(
+        self,
+        chunks: np.ndarray,
+        positions: np.ndarray,
+        edit: Edit | None = None,
+        start: Start | None = None,
+        columns: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For each row, those of the next token, as `next_token` gives them: (rows, tokens)."""
+        [hidden] = self.gather(chunks, [FINAL], positions, edit, start)
+        return self.next_token(hidden, columns)
+
     def read(
         self,
         tokens: Tensor | np.ndarray,
@@ -168,62 +154,8 @@ class Model:
         **inputs: Any,
     ) -> list[Tensor]:
         """Activations at each hook, from one pass that stops once it has them all."""
-        import torch
-
-        from belief_lab.language.products import fast_products
-
-        found: dict[str, Tensor] = {}
-        sites = [str(hook) for hook in hooks]
-
-        def keeper(site: str) -> Callable[..., None]:
-            def keep(activations: Tensor, hook: Any) -> None:
-                require(
-                    activations.shape[:-1] == tokens.shape or not _site(site),
-                    f"This model has no single residual stream: {site} has the shape"
-                    f" {tuple(activations.shape)} for {tuple(tokens.shape)} tokens.",
-                )
-                found[site] = activations.to(self.device, torch.float32, copy=True)
-                if len(found) == len(set(sites)):
-                    raise _Reached
-
-            return keep
-
-        check_embedded(self.tokenizer, int(tokens.max()), self.bridge.cfg.d_vocab)
-        tokens = torch.as_tensor(tokens).to(self.device, torch.long)
-        require(
-            tokens.shape[1] <= self.context,
-            f"The model reads {self.context} tokens at most, not {tokens.shape[1]}; use fewer.",
-        )
-        inputs = inputs or {"use_cache": False}
-        with (
-            self._resuming(start, sites, tokens.shape[1]),
-            torch.no_grad(),
-            wiring.evaluating(self.bridge) if self.borrowed is self.bridge else nullcontext(),
-            fast_products(),
-            suppress(_Reached),
-            self._hooked({site: keeper(site) for site in sites}),
-        ):
-            self.bridge(tokens, return_type=None, **inputs)
-        missing = [site for site in sites if site not in found]
-        require(not missing, f"This model never reaches {', '.join(missing)}; name another site.")
-        return [found[site] for site in sites]
-
-    @contextmanager
-    def editing(self, site: Site | str, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Within this, every pass goes on from `edit(activations)`, which sees float32."""
-
-        def swap(activations: Tensor, hook: Any) -> Tensor:
-            if swap not in self._edits:
-                return activations
-            edited = edit(activations.float().to(self.device))
-            return wiring.replaced(_site(site), activations, edited)
-
-        with self._hooked({str(site): swap}):
-            self._edits[swap] = site
-            try:
-                yield
-            finally:
-                del self._edits[swap]
+        with self._resuming(start, hooks, tokens.shape[1]):
+            return super().read(tokens, hooks, **inputs)
 
     @contextmanager
     def editing_given(self, site: Site, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
@@ -241,80 +173,43 @@ class Model:
         def swap(stream: Tensor) -> Tensor:
             return edit(stream.float().to(self.device)).to(stream)
 
-        with wiring.hook_block(self.borrowed_blocks[site.block], site, swap):
+        with hook_block(self.borrowed_blocks[site.block], site, swap):
             yield
 
-    def adding(self, edit: Edit | None, positions: slice) -> AbstractContextManager[None]:
-        """Within this, a pass over those of the edit's positions is edited."""
-        import torch
-
-        if edit is None:
-            return nullcontext()
-        shifts = torch.from_numpy(edit.shifts(positions))
-        return self.editing(edit.site, lambda stream: stream + shifts.to(stream))
-
-    def logits(
-        self, hidden: Tensor | np.ndarray, columns: Tensor | np.ndarray | None = None
-    ) -> Tensor:
-        """Soft-capped float32 logits of (rows, width): (rows, vocabulary) or (rows, columns)."""
-        import torch
-
-        from belief_lab.language.products import fast_products
-
-        require(
-            not self.missing,
-            f"This model predicts no tokens: the files lack its output layer"
-            f" ({listed(self.missing)}), as a classifier's do. Name a causal language model.",
-        )
-        weight = self.bridge.unembed.W_U.T.detach()
-        bias = self.bridge.unembed.b_U.detach()
-        if columns is not None:
-            columns = torch.as_tensor(columns).to(weight.device, torch.long)
-            if columns.numel():
-                check_embedded(self.tokenizer, int(columns.max()), len(weight))
-            weight, bias = weight[columns], bias[columns]
-        hidden = torch.as_tensor(hidden).to(weight.device, torch.float32)
-        block = len(weight) if weight.dtype == torch.float32 else VOCABULARY_BLOCK
-        with fast_products():
-            parts = [
-                torch.nn.functional.linear(hidden, w.float(), b.float())
-                for w, b in zip(weight.split(block), bias.split(block), strict=True)
-            ]
-        logits = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
-        return self.bridge.adapter.apply_output_logits_transform(logits).to(self.device)
-
     def check(self, hook: Site | str) -> None:
-        """Refuse a site that this model lacks, with the cause."""
-        site = _site(hook)
-        require(
-            not site or site.block < self.layers,
-            f"The model has no hook {hook}; its blocks run from 0 to {self.layers - 1}.",
-        )
-        if site and site.place == "mid":
+        site = as_site(hook)
+        if site and site.place == "mid" and site.block < self.layers:
             cause = self.tried(wiring.why_no_middle, site.block)
             require(
                 not cause,
                 f"Block {site.block} of this model has no hook_resid_mid: {cause}."
                 " Use its hook_resid_pre or hook_resid_post.",
             )
-        require(
-            self.bridge.get_hook_point(str(hook)) is not None,
-            f"TransformerLens gives this architecture no hook {hook}; name another site or model.",
-        )
+        super().check(hook)
 
-    def tried(self, trial: Callable[..., T], *arguments: Any) -> T:
-        """The outcome of a trial of the wiring, run once and without the caller's edits."""
-        if (key := (trial, *arguments)) not in self._trials:
-            edits = dict(self._edits)
-            self._edits.clear()
-            self._trials[key] = None  # a trial may read a site whose check is this very trial
-            try:
-                outcome = trial(self, *arguments)
-            finally:
-                del self._trials[key]
-                self._edits.update(edits)
-            self._trials[key] = outcome
-        return self._trials[key]
+    def _pieces(
+        self,
+        tokens: np.ndarray,
+        lengths: np.ndarray,
+        sites: Hooks,
+        edit: Edit | None,
+        start: Start | None,
+    ) -> Iterator[tuple[slice, list[Tensor]]]:
+        """Each span of a batch's positions, with its activations at each site."""
+        import torch
+
+        whole, inputs = slice(0, tokens.shape[1]), dict[str, Any]()
+        needs_whole = start is not None or bool(self._edits)  # they count positions from the first
+        if not needs_whole and suits_pieces(self, tokens.shape[1]):
+            yield from Cursor.start(self, len(tokens)).pieces(tokens, sites, edit)
+            return
+        is_real = np.arange(tokens.shape[1]) < lengths[:, None]
+        if not is_real.all() and not self.is_causal:
+            mask = torch.from_numpy(is_real).to(self.device, torch.long)
+            inputs = {"attention_mask": mask, "use_cache": False}
+        with self.adding(edit, whole):
+            streams = self.read(tokens, sites, start=start, **inputs)
+        yield whole, streams
 
     def _resuming(
         self, start: Start | None, sites: Hooks, length: int
@@ -323,31 +218,8 @@ class Model:
 
         if start is None:
             return nullcontext()
-        for site in map(_site, [*sites, *self._edits.values()]):
+        for site in map(as_site, [*sites, *self._edits.values()]):
             if site and (site.depth, site.block) < (start.site.depth, start.site.block):
                 raise ValueError(f"A pass that starts at {start.site} never reaches {site}.")
         stream = torch.from_numpy(start.activations[start.rows[:, :length]])
         return wiring.resuming(self, start.site, stream, self.tried(wiring.stand_in, start.site))
-
-    @contextmanager
-    def _hooked(self, hooks: dict[str, Callable[..., Any]]) -> Iterator[None]:
-        for site in hooks:
-            self.check(site)
-        with self.bridge.hooks(fwd_hooks=list(hooks.items())):
-            yield
-
-
-def _site(hook: Site | str) -> Site | None:
-    """None for a hook outside the residual stream."""
-    with suppress(UserError):
-        return Site.parse(str(hook))
-    return None
-
-
-def _batches(lengths: np.ndarray, size: int | None, tokens: int) -> Iterator[np.ndarray]:
-    """The chunks that are not empty, with those of like length together."""
-    order = np.argsort(lengths if size else -lengths, kind="stable")
-    waiting = order[lengths[order] > 0]
-    while len(waiting):
-        batch, waiting = np.split(waiting, [size or max(1, tokens // lengths[waiting[0]])])
-        yield batch

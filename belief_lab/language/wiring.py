@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from belief_lab.language.hooks import replaced, replacing
+from belief_lab.language.network import Network
 from belief_lab.language.sites import Site
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from belief_lab.language.reader import Model
-
 PARALLEL = "its attention and its MLP run in parallel, or it has only one of them"
 
 
-def trial_tokens(model: Model) -> np.ndarray:
+def trial_tokens(model: Network) -> np.ndarray:
     """Two texts that differ only in their last token."""
     tokens = np.array([[0, 1, 2], [0, 1, 3]]) + model.vocabulary // 2
     return tokens[:, -model.context :] % model.vocabulary
@@ -37,13 +37,13 @@ def is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     return not ((found - expected).norm(dim=-1) > tolerance * expected.norm(dim=-1)).any()
 
 
-def is_causal(model: Model) -> bool:
+def is_causal(model: Network) -> bool:
     """Whether no position sees a later token."""
     [stream] = model.read(trial_tokens(model), [Site(model.layers - 1)])
     return is_close(stream[0, :-1], stream[1, :-1], 1e-4 if model.is_float32 else 0.02)
 
 
-def why_no_middle(model: Model, block: int) -> str | None:
+def why_no_middle(model: Network, block: int) -> str | None:
     """A block's middle is after its attention and before its MLP, and all passes through it."""
     pre, mid, post = (Site(block, place) for place in ("pre", "mid", "post"))
     if model.bridge.get_hook_point(str(mid)) is None:
@@ -62,7 +62,7 @@ def why_no_middle(model: Model, block: int) -> str | None:
     return None if is_close(pinned, after, 0.02) else "part of the stream passes round that point"
 
 
-def stand_in(model: Model, site: Site) -> Callable[..., Any] | None:
+def stand_in(model: Network, site: Site) -> Callable[..., Any] | None:
     """What can take the place of each block before a site: a function that passes its input on.
 
     None if later blocks use more of them than the stream, such as their keys and values.
@@ -90,7 +90,7 @@ def stand_in(model: Model, site: Site) -> Callable[..., Any] | None:
 
 @contextmanager
 def resuming(
-    model: Model, site: Site, stream: Tensor, skip: Callable[..., Any] | None
+    model: Network, site: Site, stream: Tensor, skip: Callable[..., Any] | None
 ) -> Iterator[None]:
     """Within this, a pass goes on from `stream`, which is in place before any edit of the site."""
 
@@ -103,52 +103,3 @@ def resuming(
             stack.enter_context(replacing(original, "forward", skip))
         stack.enter_context(model.bridge.get_hook_point(str(site)).register_forward_pre_hook(put))
         yield
-
-
-@contextmanager
-def replacing(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Within this, an attribute has another value. One that was inherited is so again after it."""
-    before = dict(vars(owner))
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if name in before:
-            setattr(owner, name, before[name])
-        else:
-            delattr(owner, name)
-
-
-@contextmanager
-def evaluating(bridge: Any) -> Iterator[None]:
-    """Within this, no module drops anything out. Each has its own mode again after it."""
-    modules = {*bridge.modules(), *bridge.original_model.modules()}
-    training = [module for module in modules if module.training]
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
-
-
-def hook_block(block: Any, site: Site, edit: Callable[[Tensor], Tensor]) -> Any:
-    """Edit the stream before or after a Hugging Face block, until the handle is removed."""
-
-    def before(_: Any, given: tuple, named: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-        if given:
-            return (edit(given[0]), *given[1:]), named
-        return given, named | {"hidden_states": edit(named["hidden_states"])}
-
-    def after(_: Any, given: tuple, output: Any) -> Any:
-        return (edit(output[0]), *output[1:]) if isinstance(output, tuple | list) else edit(output)
-
-    if site.place == "pre":
-        return block.register_forward_pre_hook(before, with_kwargs=True)
-    return block.register_forward_hook(after)
-
-
-def replaced(site: Site | None, old: Tensor, new: Tensor) -> Tensor:
-    """The middle hook is on the MLP's branch: only a change in place reaches the skip path."""
-    return old.copy_(new) if site and site.place == "mid" else new.to(old)

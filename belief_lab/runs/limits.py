@@ -44,6 +44,12 @@ class Plan:
     def main_memory(self, accelerator: str) -> float:
         return self.host_memory if accelerator == "cuda" and self.host_memory else self.memory
 
+    def spare_memory(self, accelerator: str) -> float:
+        """The bytes on a model's device that no stage needs."""
+        if accelerator == "cuda":
+            return _card_memory() - (self.gpu_memory or 0)
+        return min(memory_limits())[0] - self.memory
+
     def estimates(self) -> list[str]:
         memory, disk = f"{self.memory / GB:.1f} GB of memory", f"{self.disk / GB:.1f} GB of disk"
         if self.gpu_memory is None:
@@ -61,12 +67,9 @@ class Plan:
             "Use less data, fewer trainer.devices or a smaller model, or ask for more memory.",
         )
         if accelerator == "cuda" and self.gpu_memory:
-            import torch
-
-            cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
             _check(
                 self.gpu_memory,
-                max(card.total_memory for card in cards),
+                _card_memory(),
                 "the GPU has",
                 "Raise the model's `gpus`, lower steering.batch_size, or halve the weights with"
                 " --trainer.precision bf16-mixed.",
@@ -78,6 +81,13 @@ class Plan:
             f"This run needs about {self.disk / GB:,.1f} GB of disk and {cache} has room for"
             f" {room / GB:,.1f} GB. Use less data, or put --cache_dir on a larger disk.",
         )
+
+
+def _card_memory() -> int:
+    import torch
+
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return max(card.total_memory for card in cards)
 
 
 def _check(needed: float, limit: float, whose: str, fix: str) -> None:

@@ -7,7 +7,7 @@ from belief_lab.errors import require
 from belief_lab.language import sae_registry
 from belief_lab.language.hub import UnreachableError
 from belief_lab.language.models import model_source
-from belief_lab.language.reader import BATCH_TOKENS
+from belief_lab.language.network import BATCH_TOKENS
 from belief_lab.language.saes import read_claims
 from belief_lab.language.sizes import Sizes, read_sizes
 from belief_lab.runs.limits import GB, Plan

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from belief_lab.language import cursor
+from belief_lab.language.cursor import cached_length
+from belief_lab.language.edits import Edit
 from belief_lab.language.generation import generate
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.language.sites import Site
-from belief_lab.language.stepwise import cached_length
 from belief_lab.runs.stages import Job
 from tests.language_runs import reference_model
 from tests.tiny_models import CONTEXT, save_native, save_wiring
@@ -37,7 +38,7 @@ def test_a_text_read_in_pieces_equals_one_pass_whatever_shares_its_batch(pair, m
     expected = torch.cat([whole(TOKENS[:1])[0], whole(TOKENS[2:, :17])[0]])
     for piece in (7, 512):
         monkeypatch.setattr(cursor, "PIECE", piece)
-        close(model.logits(*cursor.gather(model, TOKENS, [], marked)), expected)
+        close(model.logits(*model.gather(TOKENS, [FINAL], marked)), expected)
 
 
 def test_each_step_of_a_branch_equals_one_pass_over_the_text_so_far(pair):
@@ -50,6 +51,24 @@ def test_each_step_of_a_branch_equals_one_pass_over_the_text_so_far(pair):
         for first, end in [(16, 19), (19, 20), (20, 21), (21, 23)]:
             [final] = branch.read(tokens[:, first:end])
             close(model.logits(final), whole(tokens[:, :end])[:, first:])
+
+
+def test_an_edit_lasts_in_pieces_and_in_steps_as_in_one_pass(pair, monkeypatch):
+    (model, _), rng = pair, np.random.default_rng(0)
+    tokens, marked = TOKENS[:, :18], np.ones((3, 18), bool)
+    edit = Edit(Site(0), rng.normal(size=(3, 18, model.width)), rng.random((3, 18)) < 0.5)
+    with model.adding(edit):
+        [expected] = model.read(tokens, [FINAL])
+    place, spans = cursor.Cursor.start(model, 3), [slice(0, 17), slice(17, 18)]
+    steps = [place.read(tokens[:, span], edit=edit.during(span))[0] for span in spans]
+    close(torch.cat(steps, 1), expected)
+    monkeypatch.setattr(cursor, "PIECE", 7)
+    marked[:, -1] = False
+    logits, following = model.logits(expected[marked]), torch.from_numpy(tokens[:, 1:]).flatten()
+    losses = torch.nn.functional.cross_entropy(logits, following, reduction="none")
+    close(model.losses(tokens, marked, edit), losses.double().numpy())
+    chances = model.probabilities(tokens, marked, edit, columns=np.array([4, 9]))
+    close(chances, logits[:, [4, 9]].softmax(1).numpy())
 
 
 @pytest.mark.parametrize("longest", [15, 19])

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from belief_lab.errors import UserError
+from belief_lab.language.cursor import cached_length
 from belief_lab.language.edits import Edit
 from belief_lab.language.generation import generate
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL, Start
 from belief_lab.language.sites import Site
-from belief_lab.language.stepwise import cached_length
 from belief_lab.runs.stages import Job
 from tests.language_runs import blocks_of, reference_model
 from tests.tiny_models import LAYERS, WIDTH, save_wiring

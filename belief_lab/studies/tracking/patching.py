@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from belief_lab.language.cursor import Cursor, gather
+from belief_lab.language.cursor import Cursor
 from belief_lab.language.edits import Edit
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import Model
@@ -173,5 +173,5 @@ def _continuations(model: Model, writer: Writer, documents: Documents, rows: Row
         tokens = np.c_[np.tile(prompt, (len(numbers), 1)), documents.tokens[numbers]]
         marked = np.zeros(tokens.shape, bool)
         marked[index, len(prompt) + rows.position] = True
-        found.append(next_token(model, *gather(model, tokens, [], marked)))
+        found.append(model.probabilities(tokens, marked))
     return np.stack(found, 1)

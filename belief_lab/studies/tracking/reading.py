@@ -8,9 +8,8 @@ from safetensors import safe_open
 
 from belief_lab.errors import require
 from belief_lab.language import models
-from belief_lab.language.cursor import gather
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import Model
+from belief_lab.language.reader import FINAL, Model
 from belief_lab.language.wiring import is_causal
 from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
@@ -86,7 +85,7 @@ def read_streams(
         numbers = np.flatnonzero(shard_of == shard)
         tokens = with_bos(model, documents.tokens[numbers])
         marked = np.pad(probed[numbers], [(0, 0), (tokens.shape[1] - probed.shape[1], 0)])
-        *streams, final = gather(model, tokens, sites, marked)
+        *streams, final = model.gather(tokens, [*sites, FINAL], marked)
         norms = np.stack([np.linalg.norm(stream, axis=1) for stream in streams], 1)
         require(
             np.isfinite(norms).all(),

@@ -89,7 +89,7 @@ def _gain(
     swap = Edit(
         site, np.nan_to_num(moves) @ state.write.astype(np.float32), np.isfinite(moves[..., 0])
     )
-    edits, harms, documents = (swap, swap.matched(rng)), [np.zeros(0)], [np.zeros(0, int)]
+    edits, harms, documents = (swap, swap.random_control(rng)), [np.zeros(0)], [np.zeros(0, int)]
     for shard in np.unique(index.shard):
         mine = np.flatnonzero(index.shard == shard)
         chunks, own, length = rows.chunks(shard), index.chunk[mine], states.shape[1]

@@ -135,7 +135,7 @@ def _write(
             vectors[i] = cell.vectors(target, prompts.position[blank.prompt])
             edit.positions[i, : cell.steps(settings.sustain, settings.tokens)] = True
     random = np.array([blank.role == "random" for blank in blanks])
-    vectors[random] = edit[random].matched(rng).vectors
+    vectors[random] = edit[random].random_control(rng).vectors
     written = generate(
         model,
         [tokens[:n] for tokens, n in zip(prompts.tokens, prompts.length, strict=True)],

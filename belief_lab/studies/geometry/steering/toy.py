@@ -9,7 +9,6 @@ from scipy.special import rel_entr
 from belief_lab.datamodules.rows import RowIndex
 from belief_lab.language.edits import Edit
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import FINAL, Model
 from belief_lab.language.sites import Site
 from belief_lab.processes.product import Process
 from belief_lab.runs import console
@@ -64,14 +63,10 @@ def steer_process(
         move = fitted.decode(np.eye(k))[target] - fitted.decode(weights[starts[which]])
         edit = Edit(site, move[:, None], np.arange(width) == start.position[:, None])
         tokens = np.stack([np.pad(p, (0, width - len(p))) for p in tested.rows.prefixes(start)])
-        edits = replace(edit, vectors=0 * edit.vectors), edit, edit.matched(rng)
-        predicted = [process.marginals(_predict(model, tokens, each)) for each in edits]
+        edits = replace(edit, vectors=0 * edit.vectors), edit, edit.random_control(rng)
+        outputs = [model.probabilities(tokens, edit.positions, each) for each in edits]
+        predicted = [process.marginals(output.astype(float)) for output in outputs]
         out.file(name).write(_score(predicted, start, component, exact[target], rng))
-
-
-def _predict(model: Model, tokens: np.ndarray, edit: Edit) -> np.ndarray:
-    [hidden] = model.gather(tokens, [FINAL], edit.positions, edit=edit)
-    return model.logits(hidden).double().softmax(1).cpu().numpy()
 
 
 def _score(

@@ -22,7 +22,7 @@ def test_a_random_direction_keeps_only_the_norm():
     vectors = np.arange(1, 6)[:, None] * np.ones((5, 400))
     random = (
         Edit(Site(0), vectors[:, None], np.ones((5, 1)))
-        .matched(np.random.default_rng(0))
+        .random_control(np.random.default_rng(0))
         .vectors[:, 0]
     )
     np.testing.assert_allclose(np.linalg.norm(random, axis=1), 20 * np.arange(1, 6))
