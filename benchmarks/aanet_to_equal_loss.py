@@ -17,9 +17,9 @@ from belief_lab.datamodules.clouds import CloudData
 from belief_lab.modules.aanet_bank import PULL, AanetBank, stack_padded
 from belief_lab.runs.stages import Job
 from belief_lab.runs.training import fit
-from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.archetypes import Frame, Layer, Network, to_weights
 from belief_lab.stats.simplex import regular_simplex
-from belief_lab.studies.geometry.maths.archetypes import Frame, Layer, Network, to_weights
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.maths.extrema import far_rows
 from benchmarks.ladder import Attempt, compared, first_to_reach
 

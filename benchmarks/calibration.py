@@ -15,9 +15,13 @@ import numpy as np
 from belief_lab.api import assess_cluster
 from belief_lab.runs.stages import Job
 from belief_lab.runs.store import plain
-from belief_lab.settings.analysis import AanetSettings, TestSettings, VerdictSettings
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.splits import Split, assign_splits
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import (
+    AanetSettings,
+    TestSettings,
+    VerdictSettings,
+)
 from belief_lab.studies.geometry.maths.diagnostics import published_test
 from belief_lab.studies.geometry.maths.evidence import Evidence
 from belief_lab.studies.geometry.maths.verdict import decide, run_controls
@@ -39,7 +43,7 @@ def gather_evidence(
         split = np.where(active, assign_splits(groups, 0), -1)
         fit, select = latents[split == Split.FIT], latents[split == Split.SELECT]
         frame, held = Frame.fit(fit, given["decoder"]), split > Split.FIT
-        features[name] = archetypes.Material(fit, select, frame, active.mean())
+        features[name] = archetypes.SplitFeatures(fit, select, frame, active.mean())
         held_out[name] = {
             "features": latents[held].astype(float),
             "targets": targets[held].astype(float),

@@ -16,7 +16,7 @@ from belief_lab.language.models import load_model, model_source, start_token
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job
-from belief_lab.steps.activations import read_shard
+from belief_lab.studies.geometry.stages.activations import read_shard
 
 MODEL, BLOCK = "openai-community/gpt2", 6
 CHUNKS, CONTEXT, BATCH, TURNS = 24, 128, 8, 3

@@ -5,9 +5,9 @@ import argparse
 import numpy as np
 
 from belief_lab.runs.stages import Job
-from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.simplex import regular_simplex, vertex_errors
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.stages import archetypes
 
 ROWS, SELECT_ROWS, WIDTH, NOISE = 4000, 1000, 24, 0.01
@@ -27,7 +27,7 @@ def trial(k: int, curved: bool, concentration: float, seeds: range) -> list[tupl
     """For each seed: the K that was found, and the worst vertex's error in edges."""
     planted = {str(seed): plant(k, curved, concentration, seed) for seed in seeds}
     features = {
-        name: archetypes.Material(x[:ROWS], x[ROWS:], Frame.fit(x[:ROWS], np.eye(WIDTH)), 1.0)
+        name: archetypes.SplitFeatures(x[:ROWS], x[ROWS:], Frame.fit(x[:ROWS], np.eye(WIDTH)), 1.0)
         for name, (x, _) in planted.items()
     }
     found = archetypes.search(Job(), features, AanetSettings(), "search")

@@ -16,11 +16,11 @@ from scipy.special import softmax
 from belief_lab.processes.hmm import mess3
 from belief_lab.report.paper import STYLE, panels
 from belief_lab.report.style import COLOURS, GREY
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states import updating as claims
 from belief_lab.states.codes import Coder
 from belief_lab.states.timeline import Timeline
 from belief_lab.stats.simplex import belief_plane
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.belief_like import outcome_of
 from belief_lab.studies.geometry.maths.coordinates import StateMap
 from belief_lab.studies.geometry.maths.verdict import Outcome
@@ -99,7 +99,7 @@ def outcomes(
     timeline = Timeline(DOCUMENTS, POSITIONS, tokens, DOCUMENTS % 3 > 0)
     vectors = np.eye(4, dtype=np.float32)[np.unique(tokens) // synonyms] if embeddings else None
     z = StateMap.fit(timeline.covariance(state), np.eye(state.shape[1]))(state)
-    course = claims.Course(Coder(timeline, vectors), z, np.ones(len(z), bool))
+    course = claims.StateSeries(Coder(timeline, vectors), z, np.ones(len(z), bool))
     targets = (
         is_read * state @ rng.normal(size=(state.shape[1], 10))
         + rng.normal(size=(len(z), 10))

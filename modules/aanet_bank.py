@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from belief_lab.modules.schedules import warmup_cosine
+from belief_lab.stats.archetypes import Layer, Network, to_weights
 from belief_lab.stats.simplex import regular_simplex
-from belief_lab.studies.geometry.maths.archetypes import Layer, Network, to_weights
 
 CHECK_EVERY = 50
 PULL = 0.05

@@ -73,7 +73,7 @@ def test_every_package_is_in_the_wheel():
 def test_mypy_rejects_a_stage_call_with_a_wrong_or_misspelt_argument(tmp_path):
     lines = [
         "from belief_lab.runs.folder import Run",
-        "from belief_lab.steps.activations import Rows, Sae, encode_rows",
+        "from belief_lab.studies.geometry.stages.activations import Rows, Sae, encode_rows",
         "def study(run: Run, rows: Rows, sae: Sae) -> None:",
         "    run.stage(encode_rows, rows=rows, sae=sae).latents(0).read()",
         "    run.stage(encode_rows, rows=rows, sea=sae)",

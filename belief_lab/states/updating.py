@@ -59,7 +59,7 @@ class Gain:
         return Gain(removed, before, np.unique(self.documents))
 
 
-class Course:
+class StateSeries:
     """A candidate's state (rows, r) along a timeline, and the step that is fitted to it."""
 
     def __init__(self, coder: Coder, state: np.ndarray, active: np.ndarray) -> None:
@@ -185,17 +185,17 @@ def least(gains: Iterable[Gain]) -> Gain:
     return Gain(removed, before, listed[0].documents)
 
 
-def carried(course: Course) -> Gain:
+def carried(course: StateSeries) -> Gain:
     """By the step, of what the token alone leaves in the state."""
     return course.gain(course.from_token, course.step)
 
 
-def updated(course: Course) -> Gain:
+def updated(course: StateSeries) -> Gain:
     """By the step, of what the previous state alone leaves."""
     return course.gain(course.from_history, course.step)
 
 
-def lasting(course: Course) -> Gain:
+def lasting(course: StateSeries) -> Gain:
     """By a token's step, of what the tokens and states around it leave in the next state.
 
     A constant of the document plus a table of the token is carried and updated, but fails this.
@@ -210,7 +210,7 @@ def lasting(course: Course) -> Gain:
     return least(_gain(timeline, *errors, part) for part in course.parts)
 
 
-def graded(course: Course, rng: np.random.Generator) -> Gain:
+def graded(course: StateSeries, rng: np.random.Generator) -> Gain:
     """By the step's prediction, of what the best account that is never unsure leaves in the state.
 
     The accounts are r + 1 hard states, the exact values on which the state rests, and counts.
@@ -231,7 +231,7 @@ def graded(course: Course, rng: np.random.Generator) -> Gain:
 
 
 def _hard_accounts(
-    course: Course, part: np.ndarray, rng: np.random.Generator
+    course: StateSeries, part: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Each account gives regressors for all rows."""
     timeline, state = course.timeline, course.state @ part
@@ -251,7 +251,7 @@ def _hard_accounts(
         yield np.c_[values[nearest], course.spread(off[course.rows - 1])]
 
 
-def beyond_vertices(course: Course, rng: np.random.Generator) -> Gain:
+def beyond_vertices(course: StateSeries, rng: np.random.Generator) -> Gain:
     """By the step's prediction, of what r + 1 hard states and the token leave in the state."""
     timeline, state = course.timeline[course.rows], course.state[course.rows]
     active, count = course.active[course.rows], state.shape[1] + 1
@@ -268,7 +268,7 @@ def beyond_vertices(course: Course, rng: np.random.Generator) -> Gain:
     return _gain(timeline, *_errors(timeline, rival, predicted, state))
 
 
-def forecasts(course: Course) -> Gain:
+def forecasts(course: StateSeries) -> Gain:
     """Of what the token leaves in the next few tokens' codes, where the state is active.
 
     It is the lesser gain of two: the state's, and that of what tokens have added to it. A constant

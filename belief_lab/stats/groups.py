@@ -50,6 +50,14 @@ def number_keys(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([seen.setdefault(key, len(seen)) for key in keys], np.int64)
 
 
+def place_in_group(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows share its group."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty(len(groups), int)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
 def join(*groupings: Groups) -> Groups:
     """Rows are together if any grouping has them together, directly or through other rows."""
     rows = len(groupings[0].ids)

@@ -11,7 +11,7 @@ from belief_lab.settings.corpus import DataSettings
 from belief_lab.settings.sources import ModelSettings, SaeSettings
 from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
 from belief_lab.steps.corpus import corpus_tokens
-from belief_lab.studies.geometry.stages.dictionary import pretrained_sae
+from belief_lab.steps.pretrained_sae import pretrained_sae
 
 MODEL_SETTINGS = ("model", "writer")
 """Each holds a model's name, or a section with its `name`."""

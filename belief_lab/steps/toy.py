@@ -1,4 +1,4 @@
-"""Sample a known process, and train a toy transformer on it."""
+"""Train a toy transformer on a known process."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
 from belief_lab.language.models import NATIVE_CONFIG, NATIVE_WEIGHTS, ModelSource
 from belief_lab.processes.product import Process
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
 from belief_lab.runs.store import write_arrays, write_json
 from belief_lab.settings.process import TransformerSettings
-from belief_lab.stats.splits import assign_splits
-from belief_lab.steps.corpus import Chunking
 
 SCORED_BATCHES, SCORED_SEQUENCES, SCORED_TOKENS = 32, 512, 8192
 
@@ -65,7 +62,7 @@ def train_transformer(
     from belief_lab.modules.toy_transformer import ToyTransformer, prediction_scores
     from belief_lab.runs.training import fit
 
-    architecture = _architecture(job, settings, process.vocabulary, context)
+    architecture = architecture_of(job, settings, process.vocabulary, context)
 
     def keep(bridge: Any, step: int) -> None:
         if step in kept_steps and not job.rank:
@@ -97,31 +94,7 @@ def train_transformer(
     out.export(bridge, architecture)
 
 
-@stage("untrained_transformer")
-def initialise_transformer(
-    job: Job, out: Toy, *, process: Process, settings: TransformerSettings, context: int
-) -> None:
-    """The same network before its first step: a baseline for recovery."""
-    from belief_lab.modules.toy_transformer import build_bridge
-
-    architecture = _architecture(job, settings, process.vocabulary, context)
-    out.export(build_bridge(architecture), architecture)
-
-
-@stage("sequences")
-def sample_sequences(job: Job, out: Tokens, *, process: Process, chunking: Chunking) -> None:
-    """Each sequence is a document, and one chunk."""
-    context = chunking.context
-    total, per_shard = chunking.tokens // context, chunking.shard_tokens // context
-    for shard, first in enumerate(range(0, total, per_shard)):
-        documents = np.arange(first, min(first + per_shard, total))
-        sample = process.sample(len(documents), context, job.rng("sequences", shard))
-        lengths, splits = np.full(len(sample), context), assign_splits(documents, job.seed)
-        out.chunks(shard).write(Chunks(sample.astype(np.int32), lengths, documents, splits))
-    out.summary.write(TokenCounts(total * context, total, bos=False, sampled=False))
-
-
-def _architecture(
+def architecture_of(
     job: Job, settings: TransformerSettings, vocabulary: int, context: int
 ) -> dict[str, Any]:
     return {

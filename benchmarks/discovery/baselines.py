@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array, vstack
 
-from belief_lab.settings.analysis import ClusteringSettings, SlowSettings
 from belief_lab.states.slow import group_directions, slow_directions
 from belief_lab.states.timeline import Timeline
 from belief_lab.stats.regression import principal_axes
+from belief_lab.studies.geometry.analysis_settings import ClusteringSettings, SlowSettings
 from belief_lab.studies.geometry.maths.k_subspaces import Directions, k_subspaces
 from benchmarks.discovery.scoring import MOST_DIMENSIONS, MOST_STATES
 

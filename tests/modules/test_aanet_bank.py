@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from belief_lab.modules.aanet_bank import AanetBank, stack_padded
-from belief_lab.settings.analysis import AanetSettings
-from belief_lab.studies.geometry.maths.archetypes import Network
+from belief_lab.stats.archetypes import Network
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.stages.banks import Cloud, train_bank
 from benchmarks import planted_simplices
 from benchmarks.aanet_to_equal_loss import PlainAanet

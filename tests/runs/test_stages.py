@@ -9,9 +9,9 @@ from belief_lab.runs import code
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Source, Stage
 from belief_lab.settings.steering import JudgeSettings
-from belief_lab.steps.activations import encode_rows, extract
+from belief_lab.steps.pretrained_sae import download_sae
+from belief_lab.studies.geometry.stages.activations import encode_rows, extract
 from belief_lab.studies.geometry.stages.assessment import assess
-from belief_lab.studies.geometry.stages.dictionary import download_sae
 
 GIVEN = {
     "settings": JudgeSettings(),

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states.codes import Coder
 from belief_lab.states.timeline import Timeline
 from belief_lab.states.updating import Gain
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.belief_like import (
     CLAIMS,
     decide_beliefs,

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from belief_lab.errors import require
 from belief_lab.runs.stages import Job
-from belief_lab.settings.analysis import MAX_VERTICES, AanetSettings
 from belief_lab.settings.common import explained
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.stats.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import MAX_VERTICES, AanetSettings
 from belief_lab.studies.geometry.stages import archetypes
 
 NAME = "rows"
@@ -47,7 +47,9 @@ class SimplexModel(TransformerMixin, BaseEstimator):
         shuffled = np.random.default_rng(self.random_state).permutation(x)
         select, fit = np.split(shuffled, [len(x) // 5])
         require(np.ptp(fit, axis=0).any() and np.ptp(select, axis=0).any(), "X hardly varies.")
-        features = {NAME: archetypes.Material(fit, select, Frame.fit(fit, np.eye(x.shape[1])), 1.0)}
+        features = {
+            NAME: archetypes.SplitFeatures(fit, select, Frame.fit(fit, np.eye(x.shape[1])), 1.0)
+        }
         with explained():
             settings, job = AanetSettings(steps=self.steps), Job(self.random_state)
         k = self.n_vertices or archetypes.search(job, features, settings, "search")[NAME].elbow.k

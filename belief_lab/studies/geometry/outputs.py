@@ -11,7 +11,7 @@ from belief_lab.studies.geometry.results import Ranked, Results
 from belief_lab.studies.geometry.stages.assessment import Tests
 from belief_lab.studies.geometry.stages.examples import Excerpts
 from belief_lab.studies.geometry.stages.meaning import Illustration
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 
 TABLES = ("candidates", "search", "steering", "vertices", "sources", "recovery", "slow_layers")
 OUTPUTS = (*(f"{name}.csv" for name in TABLES), "figures.json", "truth.safetensors")
@@ -29,7 +29,7 @@ def write_outputs(
     folder: Path,
     results: Results,
     searched: list[Ranked],
-    tested: Tested,
+    tested: Shortlist,
     targets: Targets,
     tests: Tests,
     examples: Examples,

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from belief_lab.datamodules.rows import TokenCounts
 from belief_lab.runs.results import INLINE, Joined
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.arrays import Absent, Array
 from belief_lab.steps.toy import ToyScores
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.coordinates import Memory
 from belief_lab.studies.geometry.maths.published import Divergence, Published
 from belief_lab.studies.geometry.maths.recovery import Recovery
@@ -201,7 +201,7 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class Tried(Joined):
+class CandidateResult(Joined):
     """A candidate that was tested."""
 
     ranked: Ranked = field(metadata=INLINE)
@@ -281,4 +281,4 @@ class Results(Joined):
     background: Background = field(metadata=INLINE)
     search: SearchCounts
     verdict: VerdictSettings
-    candidates: list[Tried]
+    candidates: list[CandidateResult]

@@ -4,7 +4,11 @@ from dataclasses import field
 from typing import Literal
 
 from belief_lab.errors import require
-from belief_lab.settings.analysis import (
+from belief_lab.settings.common import Config, section
+from belief_lab.settings.process import ProcessSettings, TransformerSettings
+from belief_lab.settings.sources import Sources
+from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
+from belief_lab.studies.geometry.analysis_settings import (
     AanetSettings,
     ClusteringSettings,
     SlowSettings,
@@ -12,10 +16,6 @@ from belief_lab.settings.analysis import (
     TestSettings,
     VerdictSettings,
 )
-from belief_lab.settings.common import Config, section
-from belief_lab.settings.process import ProcessSettings, TransformerSettings
-from belief_lab.settings.sources import Sources
-from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
 
 
 @section

@@ -11,7 +11,7 @@ from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.assessment import assess, conclude
 from belief_lab.studies.geometry.stages.confirmation import Earlier, copy_candidates
 from belief_lab.studies.geometry.stages.ranking import fit_leading
-from belief_lab.studies.geometry.stages.targets import Tested, sample_rows
+from belief_lab.studies.geometry.stages.targets import Shortlist, sample_rows
 from belief_lab.studies.geometry.subjects import subject_of
 
 __all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
@@ -40,7 +40,7 @@ def run(config: GeometryConfig, run: Run) -> Results:
 
     ids = [each.proposal.id for each in chosen]
     samples = run.stage(sample_rows, rows=rows, fits=fits, ids=ids, most=config.tests.rows)
-    tested = Tested(ids, rows, fits, samples, config.tests)
+    tested = Shortlist(ids, rows, fits, samples, config.tests)
     targets = subject.targets(run, tested)
     tests = run.stage(assess, tested=tested, targets=targets, verdict=config.verdict)
     updates, swaps = subject.updating(run, tested, targets)

@@ -16,7 +16,7 @@ from belief_lab.language.saes import Decoder
 from belief_lab.language.sites import Site
 from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
 from belief_lab.stats.splits import Split, assign_splits
-from belief_lab.steps.activations import stored_start
+from belief_lab.studies.geometry.stages.activations import stored_start
 from belief_lab.studies.geometry.stages.dictionary import read_rows, reread_rows
 from belief_lab.studies.geometry.stages.health import reconstruction_scores
 from tests import tiny_models

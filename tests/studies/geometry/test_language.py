@@ -12,7 +12,7 @@ from belief_lab.fit import main
 from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
-from belief_lab.settings.analysis import TestSettings
+from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stages.targets import Samples, Targets, choose_targets
 from belief_lab.studies.geometry.stored import StoredRun

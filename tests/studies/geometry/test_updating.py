@@ -3,10 +3,10 @@ import pytest
 from scipy.sparse import csr_array
 
 from belief_lab.datamodules.rows import RowIndex
-from belief_lab.datamodules.tracks import Track
 from belief_lab.runs.stages import Job
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states.updating import Gain
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
+from belief_lab.studies.geometry.feature_series import FeatureSeries
 from belief_lab.studies.geometry.maths.belief_like import decide_beliefs, outcome_of
 from belief_lab.studies.geometry.maths.candidates import Cluster
 from belief_lab.studies.geometry.results import Proposal
@@ -25,7 +25,10 @@ def test_a_cluster_is_not_carried_by_one_latent_among_strangers(holding, is_carr
     features[:, -1] += clock * POSITIONS / POSITIONS.std()
     index = RowIndex(*[DOCUMENTS] * 2, POSITIONS, *[tokens.ravel()] * 2, DOCUMENTS, DOCUMENTS % 2)
     size = features.shape[1]
-    given = Track(index, csr_array(features)), Cluster(write=np.eye(size), latents=np.arange(size))
+    given = (
+        FeatureSeries(index, csr_array(features)),
+        Cluster(write=np.eye(size), latents=np.arange(size)),
+    )
     assert _screen(*given, 1.0, rng).carried > 0.6
     assert (_screen(*given, 0.5, rng).carried > 0.5) == is_carried
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states.updating import Gain
 from belief_lab.stats.resampling import correct
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.controls import LEAST_DOCUMENTS
 from belief_lab.studies.geometry.maths.verdict import (
     Outcome,

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from belief_lab.settings.analysis import MAX_VERTICES
 from belief_lab.states.timeline import Timeline
+from belief_lab.studies.geometry.analysis_settings import MAX_VERTICES
 from belief_lab.studies.geometry.maths.elbows import LEAST_AXIS, linear_rank
 
 MOST_WITHOUT_GAP = 7

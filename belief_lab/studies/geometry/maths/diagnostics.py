@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from belief_lab.settings.analysis import TestSettings
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.regression import held_out_r2, lookup, r2
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.maths.controls import best_single_feature, shuffle_features
 from belief_lab.studies.geometry.maths.evidence import Evidence
 from belief_lab.studies.geometry.maths.extrema import far_rows

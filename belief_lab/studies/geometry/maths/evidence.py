@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from belief_lab.studies.geometry.maths.archetypes import Frame, Network
+from belief_lab.stats.archetypes import Frame, Network
 from belief_lab.studies.geometry.maths.hulls import Hulls
 
 

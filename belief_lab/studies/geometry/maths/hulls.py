@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from belief_lab.stats.archetypes import to_weights
 from belief_lab.stats.simplex import regular_simplex
-from belief_lab.studies.geometry.maths.archetypes import to_weights
 from belief_lab.studies.geometry.maths.extrema import far_rows
 from belief_lab.studies.geometry.maths.k_subspaces import GAP
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import wilcoxon
 
-from belief_lab.settings.analysis import TestSettings
 from belief_lab.stats.arrays import Absent
+from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.resampling import monte_carlo_p
 from belief_lab.stats.ridge import least_squares
+from belief_lab.studies.geometry.analysis_settings import TestSettings
 
 FOLDS, LEAST_ROWS = 5, 25
 ALPHA = 0.001
@@ -47,14 +48,6 @@ def near_vertex(weights: np.ndarray, settings: TestSettings) -> np.ndarray:
         corners = np.eye(weights.shape[1])[vertex]
         near = np.linalg.norm(weights - corners, axis=1) < settings.vertex_threshold
     return np.where(near, vertex, -1)
-
-
-def place_in_group(groups: np.ndarray) -> np.ndarray:
-    """For each row, how many earlier rows share its group."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty(len(groups), int)
-    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return places
 
 
 def vertex_rows(vertex: np.ndarray, most: int) -> np.ndarray:

@@ -6,9 +6,9 @@ from math import ceil
 
 import numpy as np
 
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.stats.arrays import Absent
 from belief_lab.stats.resampling import Effect, bootstrap_counts, correct, monte_carlo_p
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.controls import CONTROLS, LEAST_DOCUMENTS, SEGMENT, CannotRun
 from belief_lab.studies.geometry.maths.evidence import Evidence
 

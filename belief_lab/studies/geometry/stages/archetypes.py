@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.runs.stages import Job
-from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.simplex import vertex_errors
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.maths.controls import shape_effects
 from belief_lab.studies.geometry.maths.elbows import Elbow, choose_vertices, find_elbow
 from belief_lab.studies.geometry.maths.evidence import Simplex
@@ -19,7 +19,7 @@ LEAST_FIT_ROWS, LEAST_SELECT_ROWS = 50, 20
 
 
 @dataclass(frozen=True)
-class Material:
+class SplitFeatures:
     """A candidate's features on its active fit and select rows."""
 
     fit: np.ndarray
@@ -63,7 +63,7 @@ def unfit(fit: np.ndarray, select: np.ndarray, write: np.ndarray) -> str | None:
 
 
 def search(
-    job: Job, candidates: Mapping[str, Material], settings: AanetSettings, shard: str
+    job: Job, candidates: Mapping[str, SplitFeatures], settings: AanetSettings, shard: str
 ) -> dict[str, Search]:
     ks = range(2, settings.max_vertices + 1)
     clouds = [features.cloud(name, ks) for name, features in candidates.items()]
@@ -89,7 +89,7 @@ def search(
 
 def refit(
     job: Job,
-    candidates: Mapping[str, Material],
+    candidates: Mapping[str, SplitFeatures],
     ks: Mapping[str, int],
     settings: AanetSettings,
     shard: str,
@@ -106,5 +106,5 @@ def refit(
     return found
 
 
-def _simplex(features: Material, cloud: Cloud, fit: Fit) -> Simplex:
+def _simplex(features: SplitFeatures, cloud: Cloud, fit: Fit) -> Simplex:
     return Simplex(features.frame, fit.network, Hulls.fit(cloud.fit, fit.network.vertices()))

@@ -8,10 +8,10 @@ from belief_lab.datamodules.rows import RowIndex
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.runs.threads import for_each
-from belief_lab.settings.analysis import TestSettings, VerdictSettings
 from belief_lab.stats.arrays import Array
 from belief_lab.stats.resampling import correct
 from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.analysis_settings import TestSettings, VerdictSettings
 from belief_lab.studies.geometry.maths import diagnostics, published
 from belief_lab.studies.geometry.maths.belief_like import decide_beliefs, null_bar, outcome_of
 from belief_lab.studies.geometry.maths.evidence import Evidence
@@ -22,10 +22,17 @@ from belief_lab.studies.geometry.maths.published import (
     near_vertex,
 )
 from belief_lab.studies.geometry.maths.verdict import Outcome, decide, run_controls
-from belief_lab.studies.geometry.results import Measured, Proposal, Ranked, Repeat, Tried, Verdicts
+from belief_lab.studies.geometry.results import (
+    CandidateResult,
+    Measured,
+    Proposal,
+    Ranked,
+    Repeat,
+    Verdicts,
+)
 from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stages.swaps import Swaps
-from belief_lab.studies.geometry.stages.targets import Predictions, Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Predictions, Shortlist, Targets
 from belief_lab.studies.geometry.stages.updating import Updates
 
 DRAWN_ROWS = 1500
@@ -50,7 +57,7 @@ class Tests(Stage):
 
 @stage("tests", parallel="shards")
 def assess(
-    job: Job, out: Tests, *, tested: Tested, targets: Targets, verdict: VerdictSettings
+    job: Job, out: Tests, *, tested: Shortlist, targets: Targets, verdict: VerdictSettings
 ) -> None:
     def test_one(name: str) -> None:
         fitted, sample, given = tested.fitted(name), tested.sample(name), targets.file(name).read()
@@ -84,7 +91,7 @@ def conclude(
     updates: Updates,
     swaps: Swaps | None,
     settings: VerdictSettings,
-) -> list[Tried]:
+) -> list[CandidateResult]:
     """Each candidate with its tests and verdicts. Candidates and nulls are corrected apart."""
     claims = _against_nulls(job, [each.proposal for each in chosen], updates, settings)
     tried = {}
@@ -101,7 +108,7 @@ def conclude(
             verdicts = Verdicts(*astuple(beliefs[n]), *astuple(shapes[n]))
             corrected = replace(measured[n].published, near_vertex=near[n], interior=interior[n])
             found, memory = replace(measured[n], published=corrected), updates.file(name).read()[1]
-            tried[name] = Tried(family[name], found, verdicts, dynamics[n], memory)
+            tried[name] = CandidateResult(family[name], found, verdicts, dynamics[n], memory)
     return [tried[each.proposal.id] for each in chosen]
 
 

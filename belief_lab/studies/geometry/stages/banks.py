@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from belief_lab.runs.stages import Job
-from belief_lab.settings.analysis import AanetSettings
-from belief_lab.studies.geometry.maths.archetypes import Network
+from belief_lab.stats.archetypes import Network
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.maths.extrema import choose_anchors, laplacian_extrema
 
 HELD_OUT_ROWS = 1024

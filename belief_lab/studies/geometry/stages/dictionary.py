@@ -2,24 +2,22 @@
 
 import shutil
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.errors import require
-from belief_lab.language import sae_registry, saes
-from belief_lab.language.models import ModelSource, pinned
-from belief_lab.language.sae_layouts import CONFIG, WEIGHTS, locate
-from belief_lab.language.sae_registry import Entry
+from belief_lab.language import saes
+from belief_lab.language.models import ModelSource
+from belief_lab.language.sae_layouts import CONFIG, WEIGHTS
 from belief_lab.language.saes import Decoder, Normalising, Sae
 from belief_lab.language.sites import Site
-from belief_lab.language.sizes import read_sizes
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Source, derive_seed, stage
-from belief_lab.settings.sources import ModelSettings, SaeSettings, SaeTraining, Sources
-from belief_lab.steps.activations import encode_rows, extract
+from belief_lab.settings.sources import SaeTraining, Sources
+from belief_lab.steps.pretrained_sae import check_sae, pretrained_sae
+from belief_lab.studies.geometry.stages.activations import encode_rows, extract
 from belief_lab.studies.geometry.stages.health import Health, measure_health
 
 
@@ -67,79 +65,11 @@ def reread_rows(
     run: Run, source: ModelSource, tokens: Tokens, config: Sources, sae: Sae, prefix: str = ""
 ) -> Rows:
     """Rows and latents under a frozen SAE."""
-    _check(saes.read_claims(sae.path), source, config.model)
+    check_sae(saes.read_claims(sae.path), source, config.model)
     site, dense = config.model.hook, config.data.dense_tokens
     reading = extract.named(f"{prefix}activations")
     found = run.stage(reading, source=source, tokens=tokens, site=site, sae=sae, dense_tokens=dense)
     return Rows(tokens, found)
-
-
-def _check(claims: saes.Claims, source: Source, model: ModelSettings) -> None:
-    claims.check(source, model.hook, read_sizes(pinned(source)).width, model.copy_of)
-
-
-@dataclass(frozen=True)
-class Adapting:
-    """What an SAE's own files cannot tell."""
-
-    input_scale: float | None
-    can_centre: bool
-    """TransformerLens centres only a model with LayerNorm, whatever it is asked."""
-
-    def export(self, sae: Any, out: Sae) -> None:
-        if self.input_scale:
-            require(
-                sae.cfg.normalize_activations == "expected_average_only_in",
-                "This SAE needs no sae.input_scale; unset it.",
-            )
-            sae.fold_activation_norm_scaling_factor(self.input_scale)
-        if not self.can_centre:
-            sae.cfg.metadata[saes.PROCESSING] = None
-        saes.export_sae(sae, out)
-
-
-def pretrained_sae(
-    run: Run, source: Source, model: ModelSettings, settings: SaeSettings, label: str = "sae"
-) -> Sae:
-    adapting = Adapting(settings.input_scale, read_sizes(pinned(source)).has_layer_norm)
-    if settings.path:
-        claims, file = saes.read_claims(settings.path), saes.sae_source(settings.path)
-        _check(claims, source, model)
-        entry = sae_registry.downloaded_to(locate(settings.path)[1].parent)
-        importing = import_sae.named(label)
-        return run.stage(importing, file=file, claims=claims, entry=entry, adapting=adapting)
-    sae = run.stage(
-        download_sae.named(label),
-        release=str(settings.release),
-        sae_id=str(settings.id),
-        revision=settings.revision,
-        adapting=adapting,
-    )
-    _check(saes.read_claims(sae.path), source, model)
-    if revision := sae.config["revision"]:
-        run.revisions[sae.config["repository"]] = revision
-    return sae
-
-
-@stage("pretrained_sae", seeded=False)
-def download_sae(
-    job: Job, out: Sae, *, release: str, sae_id: str, revision: str | None, adapting: Adapting
-) -> None:
-    adapting.export(saes.fetch_sae(release, sae_id, revision), out)
-
-
-@stage("imported_sae", seeded=False)
-def import_sae(
-    job: Job,
-    out: Sae,
-    *,
-    file: Source,
-    claims: saes.Claims,
-    entry: Entry | None,
-    adapting: Adapting,
-) -> None:
-    """`claims` are in the key because some layouts take them from their folders' names."""
-    adapting.export(saes.load_sae(file.location, entry=entry), out)
 
 
 @stage("scaled_sae", seeded=False)

@@ -10,10 +10,11 @@ from belief_lab.language.excerpts import around, token_name
 from belief_lab.language.models import ModelSource, load_tokenizer
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.candidates import Cluster
-from belief_lab.studies.geometry.maths.published import near_vertex, place_in_group, vertex_rows
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.maths.published import near_vertex, vertex_rows
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.steering.continuations import PromptSets
 from belief_lab.studies.geometry.steering.trials import Prompts
 
@@ -43,7 +44,7 @@ class Contexts(Stage):
 
 @stage("contexts", seeded=False)
 def find_contexts(
-    job: Job, out: Contexts, *, source: ModelSource, tested: Tested, targets: Targets
+    job: Job, out: Contexts, *, source: ModelSource, tested: Shortlist, targets: Targets
 ) -> None:
     """Random near-vertex rows, so that they are typical, and each feature's strongest rows."""
     tokenizer = load_tokenizer(source) or _Numbers()
@@ -70,7 +71,7 @@ def find_contexts(
 
 
 @stage("prompts", seeded=False)
-def gather_prompts(job: Job, out: PromptSets, *, tested: Tested) -> None:
+def gather_prompts(job: Job, out: PromptSets, *, tested: Shortlist) -> None:
     """Near-vertex rows of each held-out split, spread over documents, with their prefixes."""
     for name in job.to_do(tested.ids, out.file):
         fitted, sample = tested.fitted(name), tested.sample(name)

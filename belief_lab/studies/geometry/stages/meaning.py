@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.datamodules.tracks import follow, timeline_of
 from belief_lab.language.edits import Edit
 from belief_lab.language.excerpts import pieces, token_name
 from belief_lab.language.models import ModelSource, load_model
@@ -17,10 +16,11 @@ from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.arrays import Array
 from belief_lab.stats.regression import held_out_r2, lookup
+from belief_lab.studies.geometry.feature_series import follow, timeline_of
 from belief_lab.studies.geometry.maths.published import near_vertex
 from belief_lab.studies.geometry.results import Meaning, SourcePlace, VertexTokens
 from belief_lab.studies.geometry.stages.simplices import Fitted
-from belief_lab.studies.geometry.stages.targets import Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist
 from belief_lab.studies.geometry.stages.updating import Embeddings
 
 SHOWN_TOKENS, SHOWN_SOURCES, PASSAGE = 10, 8, 72
@@ -61,7 +61,7 @@ def interpret(
     *,
     source: ModelSource,
     site: Site,
-    tested: Tested,
+    tested: Shortlist,
     ids: list[str],
     embeddings: Embeddings,
     files: list[str],

@@ -10,9 +10,9 @@ from belief_lab.errors import require
 from belief_lab.language.saes import Sae
 from belief_lab.runs.files import as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.settings.analysis import ClusteringSettings, SubspaceSettings
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.analysis_settings import ClusteringSettings, SubspaceSettings
 from belief_lab.studies.geometry.maths.candidates import Candidate, Subspace, candidate_of
 from belief_lab.studies.geometry.maths.independent import independent_subspaces
 from belief_lab.studies.geometry.maths.k_subspaces import Directions, k_subspaces, matched_labels

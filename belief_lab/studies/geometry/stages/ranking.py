@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from belief_lab.errors import UserError
 from belief_lab.runs.folder import Run
-from belief_lab.settings.analysis import VerdictSettings
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.maths.elbows import published_filter
 from belief_lab.studies.geometry.results import Ranked, Screen
 from belief_lab.studies.geometry.settings import GeometryConfig

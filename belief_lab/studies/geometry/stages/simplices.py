@@ -6,16 +6,16 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from belief_lab.datamodules.samples import draw_samples
 from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.settings.analysis import AanetSettings
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.splits import Split
-from belief_lab.studies.geometry.maths.archetypes import Frame
+from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.maths.candidates import Candidate, Subspace, candidate_of
 from belief_lab.studies.geometry.maths.elbows import linear_rank
 from belief_lab.studies.geometry.maths.evidence import Simplex
+from belief_lab.studies.geometry.samples import draw_samples
 from belief_lab.studies.geometry.stages import archetypes
 from belief_lab.studies.geometry.stages.archetypes import Search
 from belief_lab.studies.geometry.stages.proposals import Proposals
@@ -81,7 +81,7 @@ def search_simplices(
         out.bank(bank).write({**found, **reasons})
 
 
-def _rank(candidate: Candidate, material: archetypes.Material) -> int | None:
+def _rank(candidate: Candidate, material: archetypes.SplitFeatures) -> int | None:
     """A subspace was cut where its method saw an end, so that end is a gap too."""
     lengths = material.frame(material.fit).std(0)
     size = len(candidate.write) + isinstance(candidate, Subspace)
@@ -121,7 +121,7 @@ def _banks(sizes: Mapping[str, int], most: int) -> dict[str, list[str]]:
 
 def _features(
     job: Job, proposals: Proposals, candidates: Mapping[str, Candidate], settings: AanetSettings
-) -> tuple[dict[str, archetypes.Material], dict[str, str]]:
+) -> tuple[dict[str, archetypes.SplitFeatures], dict[str, str]]:
     """Those that can be fitted, and why the others cannot."""
     most = dict.fromkeys((Split.FIT, Split.SELECT), settings.rows)
     features, reasons = {}, {}
@@ -131,5 +131,5 @@ def _features(
             reasons[name] = reason
         else:
             frame = Frame.fit(fit, candidates[name].write)
-            features[name] = archetypes.Material(fit, select, frame, sample.active_share)
+            features[name] = archetypes.SplitFeatures(fit, select, frame, sample.active_share)
     return features, reasons

@@ -7,21 +7,21 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from belief_lab.datamodules.rows import Chunks, Rows, Tokens
-from belief_lab.datamodules.tracks import timeline_of
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.saes import Sae
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.settings.analysis import SlowSettings
 from belief_lab.states.slow import Batches, group_directions, slow_directions
 from belief_lab.states.timeline import Timeline
+from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.splits import Split
-from belief_lab.steps.activations import HUGE_NORM
+from belief_lab.studies.geometry.analysis_settings import SlowSettings
+from belief_lab.studies.geometry.feature_series import timeline_of
 from belief_lab.studies.geometry.maths.coordinates import MOST_WITHOUT_GAP
-from belief_lab.studies.geometry.maths.published import place_in_group
 from belief_lab.studies.geometry.results import SlowLayer
+from belief_lab.studies.geometry.stages.activations import HUGE_NORM
 from belief_lab.studies.geometry.stages.proposals import Proposed, write_subspaces
 
 LAYER_CONTEXT, LAYER_DIRECTIONS, MOST_SHARDS = 64, 3, 100

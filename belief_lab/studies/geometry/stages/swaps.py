@@ -3,7 +3,6 @@
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.datamodules.tracks import Track, follow
 from belief_lab.language.edits import Edit
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import FINAL, Model, Start
@@ -11,16 +10,17 @@ from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states.updating import Gain
+from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.splits import Split
-from belief_lab.steps.activations import stored_start
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
+from belief_lab.studies.geometry.feature_series import FeatureSeries, follow
 from belief_lab.studies.geometry.maths.belief_like import NOT_NEEDED, outcome_of
 from belief_lab.studies.geometry.maths.controls import LEAST_DOCUMENTS
 from belief_lab.studies.geometry.maths.coordinates import StateMap
-from belief_lab.studies.geometry.maths.published import place_in_group
 from belief_lab.studies.geometry.maths.verdict import Outcome
-from belief_lab.studies.geometry.stages.targets import LOGIT_ROWS, Tested
+from belief_lab.studies.geometry.stages.activations import stored_start
+from belief_lab.studies.geometry.stages.targets import LOGIT_ROWS, Shortlist
 from belief_lab.studies.geometry.stages.updating import Updates
 
 LENGTH = 48
@@ -38,7 +38,7 @@ def swap_states(
     *,
     source: ModelSource,
     site: Site,
-    tested: Tested,
+    tested: Shortlist,
     updates: Updates,
     verdict: VerdictSettings,
 ) -> None:
@@ -56,7 +56,9 @@ def swap_states(
         out.file(name).write(outcome_of("helps", gain, verdict, len(tested.ids), rng))
 
 
-def _chunk_states(track: Track, state: StateMap, tokens: int) -> tuple[RowIndex, np.ndarray]:
+def _chunk_states(
+    track: FeatureSeries, state: StateMap, tokens: int
+) -> tuple[RowIndex, np.ndarray]:
     """The most active chunk of each of some test documents, and its states (chunks, positions, r).
 
     A position that has no row has NaN.

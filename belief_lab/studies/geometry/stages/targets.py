@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.datamodules.samples import Sample, draw_samples
 from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import FINAL, Model
@@ -13,10 +12,11 @@ from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.settings.analysis import TestSettings
 from belief_lab.stats.splits import Split
-from belief_lab.steps.activations import stored_start
+from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.maths.published import near_vertex, symmetric_kl, vertex_rows
+from belief_lab.studies.geometry.samples import Sample, draw_samples
+from belief_lab.studies.geometry.stages.activations import stored_start
 from belief_lab.studies.geometry.stages.simplices import Fits, Fitted
 
 CHOOSING_ROWS = 512
@@ -33,10 +33,8 @@ class Samples(Stage):
 
 
 @dataclass(frozen=True)
-class Tested:
+class Shortlist:
     """The tested candidates: each one's `Fitted`, and its `Sample` of select and test rows."""
-
-    __test__ = False  # not a pytest class
 
     ids: list[str]
     rows: Rows
@@ -86,7 +84,7 @@ def sample_rows(
 
 @stage("outputs", parallel="shards", runs_model=True)
 def read_outputs(
-    job: Job, out: Outputs, *, source: ModelSource, site: Site, tested: Tested
+    job: Job, out: Outputs, *, source: ModelSource, site: Site, tested: Shortlist
 ) -> None:
     """For tested rows alone: the last hidden state and the softmax's log normaliser.
 
@@ -112,7 +110,7 @@ def read_outputs(
 
 @stage("targets", parallel="shards", seeded=False, runs_model=True)
 def compute_targets(
-    job: Job, out: Targets, *, source: ModelSource, outputs: Outputs, tested: Tested
+    job: Job, out: Targets, *, source: ModelSource, outputs: Outputs, tested: Shortlist
 ) -> None:
     if not (ids := job.to_do(tested.ids, out.file)):
         return

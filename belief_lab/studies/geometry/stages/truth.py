@@ -27,7 +27,7 @@ from belief_lab.studies.geometry.maths.recovery import (
 )
 from belief_lab.studies.geometry.results import Alignment, Baselines, ComponentBaselines
 from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.targets import Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist
 
 SCORED_ROWS = 100_000
 PARTITIONS = 3
@@ -129,7 +129,7 @@ def score_recovery(
 
 
 @stage("alignment", seeded=False)
-def score_alignment(job: Job, out: Alignments, *, process: Process, tested: Tested) -> None:
+def score_alignment(job: Job, out: Alignments, *, process: Process, tested: Shortlist) -> None:
     """Each tested simplex against the component that its weights predict best on select rows."""
     found = {}
     for name in tested.ids:

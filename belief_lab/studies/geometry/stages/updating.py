@@ -5,24 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.datamodules.rows import Rows, Tokens
-from belief_lab.datamodules.tracks import Track, follow, timeline_of
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.sites import Site
 from belief_lab.runs.files import as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.runs.threads import for_each
-from belief_lab.settings.analysis import VerdictSettings
 from belief_lab.states import updating as claims
 from belief_lab.states.codes import Coder
-from belief_lab.states.updating import Course, Gain
+from belief_lab.states.updating import Gain, StateSeries
 from belief_lab.stats.splits import Split
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
+from belief_lab.studies.geometry.feature_series import FeatureSeries, follow, timeline_of
 from belief_lab.studies.geometry.maths.belief_like import CLAIMS, outcome_of
 from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
 from belief_lab.studies.geometry.maths.coordinates import Memory, StateMap, describe
 from belief_lab.studies.geometry.maths.verdict import Outcome
 from belief_lab.studies.geometry.results import Screen
 from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 
 LEAST_STEPS = 50
 """Active rows that follow another, in the documents that train and in those that score."""
@@ -94,7 +94,7 @@ def screen_candidates(
 
 
 def _screen(
-    track: Track, candidate: Candidate, least: float, rng: np.random.Generator
+    track: FeatureSeries, candidate: Candidate, least: float, rng: np.random.Generator
 ) -> Screen | None:
     if not (made := _course(track, candidate, Split.SELECT)):
         return None
@@ -104,7 +104,7 @@ def _screen(
     return Screen(*(gain.share for gain in (*gains, claims.beyond_vertices(course, rng))))
 
 
-def _carried(course: Course, track: Track, candidate: Candidate, least: float) -> Gain:
+def _carried(course: StateSeries, track: FeatureSeries, candidate: Candidate, least: float) -> Gain:
     """A cluster from a search must also be carried without the latent that varies most.
 
     Otherwise every group that held one lasting latent would pass, and so would the nulls.
@@ -118,7 +118,9 @@ def _carried(course: Course, track: Track, candidate: Candidate, least: float) -
     if not variances[others].any():
         return whole
     state = StateMap.fit(covariance[np.ix_(others, others)], candidate.write[others])
-    rest = claims.carried(Course(course.coder, state(track.features[:, others]), course.active))
+    rest = claims.carried(
+        StateSeries(course.coder, state(track.features[:, others]), course.active)
+    )
     return claims.least([whole, rest])
 
 
@@ -127,7 +129,7 @@ def assess_updating(
     job: Job,
     out: Updates,
     *,
-    tested: Tested,
+    tested: Shortlist,
     targets: Targets,
     embeddings: Embeddings | None,
     verdict: VerdictSettings,
@@ -176,8 +178,8 @@ def _lacks(rows: Rows) -> str:
 
 
 def _course(
-    track: Track, candidate: Candidate, scored: Split, table: Embedded | None = None
-) -> tuple[Course, StateMap] | None:
+    track: FeatureSeries, candidate: Candidate, scored: Split, table: Embedded | None = None
+) -> tuple[StateSeries, StateMap] | None:
     timeline, active = timeline_of(track.index, scored), track.active
     steps = timeline.ahead(2)[active[timeline.ahead(2) + 1]]
     if min(timeline.train[steps].sum(), (~timeline.train[steps]).sum()) < LEAST_STEPS:
@@ -185,4 +187,4 @@ def _course(
     state = StateMap.fit(timeline.covariance(track.features), candidate.write)
     tokens = np.unique(timeline.tokens)
     vectors = table.vectors[np.searchsorted(table.tokens, tokens)] if table else None
-    return Course(Coder(timeline, vectors), state(track.features), active), state
+    return StateSeries(Coder(timeline, vectors), state(track.features), active), state

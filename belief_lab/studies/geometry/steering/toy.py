@@ -18,7 +18,7 @@ from belief_lab.stats.resampling import paired_effect
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.published import near_vertex, vertex_rows
 from belief_lab.studies.geometry.results import Steering, ToySteering
-from belief_lab.studies.geometry.stages.targets import Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist
 from belief_lab.studies.geometry.stages.truth import Alignments, true_beliefs
 
 TIP = 0.02
@@ -38,7 +38,7 @@ def steer_process(
     source: ModelSource,
     site: Site,
     process: Process,
-    tested: Tested,
+    tested: Shortlist,
     alignment: Alignments,
     prompts: int,
 ) -> None:

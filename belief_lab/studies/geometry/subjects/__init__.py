@@ -6,12 +6,12 @@ from belief_lab.datamodules.rows import Rows
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
 from belief_lab.studies.geometry.outputs import Examples
-from belief_lab.studies.geometry.results import Background, Tried
+from belief_lab.studies.geometry.results import Background, CandidateResult
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.proposals import Proposals
 from belief_lab.studies.geometry.stages.swaps import Swaps
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects.arrays import GivenArrays
 from belief_lab.studies.geometry.subjects.text import TextModel
@@ -26,14 +26,16 @@ class Subject(Protocol):
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
         """New rows under an earlier run's model and SAE."""
 
-    def targets(self, run: Run, tested: Tested) -> Targets: ...
+    def targets(self, run: Run, tested: Shortlist) -> Targets: ...
 
-    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, Swaps | None]:
+    def updating(
+        self, run: Run, tested: Shortlist, targets: Targets
+    ) -> tuple[Updates, Swaps | None]:
         """The test of updating, with its causal claim where there is a model."""
 
     def examine(
-        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Examples]:
+        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+    ) -> tuple[list[CandidateResult], Examples]:
         """Add what only this kind of subject can show, such as steering."""
 
 

@@ -17,12 +17,12 @@ from belief_lab.runs.stages import Job, Source, stage
 from belief_lab.stats.splits import Split, split_groups
 from belief_lab.studies.geometry.maths.controls import LEAST_DOCUMENTS
 from belief_lab.studies.geometry.outputs import Examples
-from belief_lab.studies.geometry.results import About, Background, Proposal, Tried
+from belief_lab.studies.geometry.results import About, Background, CandidateResult, Proposal
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.banks import bank_bytes
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.proposals import Proposals, Proposed
-from belief_lab.studies.geometry.stages.targets import Predictions, Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Predictions, Shortlist, Targets
 from belief_lab.studies.geometry.stages.updating import Updates, assess_updating
 
 NAME = "cluster"
@@ -64,10 +64,10 @@ class GivenArrays:
     def reread(self, run: Run, earlier: Earlier) -> NoReturn:
         raise UserError("Given arrays have no model with which to read other data.")
 
-    def targets(self, run: Run, tested: Tested) -> Targets:
+    def targets(self, run: Run, tested: Shortlist) -> Targets:
         return run.stage(take_targets, tested=tested)
 
-    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, None]:
+    def updating(self, run: Run, tested: Shortlist, targets: Targets) -> tuple[Updates, None]:
         updates = run.stage(
             assess_updating,
             tested=tested,
@@ -79,8 +79,8 @@ class GivenArrays:
         return updates, None
 
     def examine(
-        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Examples]:
+        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+    ) -> tuple[list[CandidateResult], Examples]:
         return tried, Examples()
 
 
@@ -113,7 +113,7 @@ def store_cluster(job: Job, out: StoredCluster, *, file: Source) -> None:
 
 
 @stage("given_targets", seeded=False)
-def take_targets(job: Job, out: Targets, *, tested: Tested) -> None:
+def take_targets(job: Job, out: Targets, *, tested: Shortlist) -> None:
     """The columns that vary most on the select rows."""
     index = tested.sample(NAME).index
     targets = StoredCluster(tested.rows.tokens.path).targets.read()[index.chunk]

@@ -15,8 +15,8 @@ from belief_lab.studies.geometry.stages.proposals import Proposals
 from belief_lab.studies.geometry.stages.slow import compare_layers
 from belief_lab.studies.geometry.stages.swaps import Swaps, swap_states
 from belief_lab.studies.geometry.stages.targets import (
+    Shortlist,
     Targets,
-    Tested,
     compute_targets,
     read_outputs,
 )
@@ -51,12 +51,12 @@ class ModelSubject:
         rows = reread_rows(run, self.source, tokens, config, sae)
         return rows, Background(self._about(tokens), confirms=config.confirm.run)
 
-    def targets(self, run: Run, tested: Tested) -> Targets:
+    def targets(self, run: Run, tested: Shortlist) -> Targets:
         source, site = self.source, self.config.model.hook
         outputs = run.stage(read_outputs, source=source, site=site, tested=tested)
         return run.stage(compute_targets, source=source, outputs=outputs, tested=tested)
 
-    def updating(self, run: Run, tested: Tested, targets: Targets) -> tuple[Updates, Swaps]:
+    def updating(self, run: Run, tested: Shortlist, targets: Targets) -> tuple[Updates, Swaps]:
         source, site, verdict = self.source, self.config.model.hook, self.config.verdict
         self.embeddings = run.stage(embed_tokens, source=source, tokens=tested.rows.tokens)
         updates = run.stage(
@@ -70,7 +70,7 @@ class ModelSubject:
             swap_states, source=source, site=site, tested=tested, updates=updates, verdict=verdict
         )
 
-    def contexts(self, run: Run, tested: Tested, targets: Targets) -> dict[str, Excerpts]:
+    def contexts(self, run: Run, tested: Shortlist, targets: Targets) -> dict[str, Excerpts]:
         found = run.stage(find_contexts, source=self.source, tested=tested, targets=targets)
         return {name: found.file(name).read() for name in tested.ids}
 

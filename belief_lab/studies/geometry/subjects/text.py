@@ -16,12 +16,12 @@ from belief_lab.steps.corpus import corpus_tokens
 from belief_lab.steps.costs import model_sizes, plan_language
 from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
-from belief_lab.studies.geometry.results import Background, Meaning, Tried
+from belief_lab.studies.geometry.results import Background, CandidateResult, Meaning
 from belief_lab.studies.geometry.stages.confirmation import Earlier, leave_out_seen, seen_documents
 from belief_lab.studies.geometry.stages.examples import gather_prompts
 from belief_lab.studies.geometry.stages.meaning import Illustration, interpret
 from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.steering.continuations import Writing
 from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
 from belief_lab.studies.geometry.subjects.model import ModelSubject
@@ -48,8 +48,8 @@ class TextModel(ModelSubject):
         return self.frozen(run, tokens, earlier)
 
     def examine(
-        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Examples]:
+        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+    ) -> tuple[list[CandidateResult], Examples]:
         config, contexts = self.config, self.contexts(run, tested, targets)
         meanings = self._meanings(
             run, tested, [t.id for t in tried if not t.ranked.proposal.is_null]
@@ -65,7 +65,7 @@ class TextModel(ModelSubject):
         return tried, Examples(contexts, {name: each[1] for name, each in meanings.items()})
 
     def _meanings(
-        self, run: Run, tested: Tested, ids: list[str]
+        self, run: Run, tested: Shortlist, ids: list[str]
     ) -> dict[str, tuple[Meaning, Illustration]]:
         data = self.config.data
         root = Path(data.path or "").expanduser()
@@ -87,7 +87,7 @@ class TextModel(ModelSubject):
         return corpus_tokens(run, self.source, self.config.data)
 
 
-def _to_steer(tried: list[Tried], settings: SteeringSettings) -> list[str]:
+def _to_steer(tried: list[CandidateResult], settings: SteeringSettings) -> list[str]:
     """Each method's leading candidates and nulls, with those that are belief-like first."""
     taken: Counter[tuple[str, bool]] = Counter()
     ids = []

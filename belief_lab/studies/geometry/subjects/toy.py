@@ -8,20 +8,16 @@ from belief_lab.errors import require
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.corpus import Chunking
-from belief_lab.steps.toy import (
-    SCORED_SEQUENCES,
-    initialise_transformer,
-    sample_sequences,
-    train_transformer,
-)
+from belief_lab.steps.toy import SCORED_SEQUENCES, train_transformer
 from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
-from belief_lab.studies.geometry.results import Background, Recoveries, Tried
+from belief_lab.studies.geometry.results import Background, CandidateResult, Recoveries
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.dictionary import read_rows
 from belief_lab.studies.geometry.stages.proposals import Proposals, cluster_latents
-from belief_lab.studies.geometry.stages.targets import Targets, Tested
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
+from belief_lab.studies.geometry.stages.toy import initialise_transformer, sample_sequences
 from belief_lab.studies.geometry.stages.truth import score_alignment, score_recovery
 from belief_lab.studies.geometry.steering.toy import steer_process
 from belief_lab.studies.geometry.subjects.model import ModelSubject
@@ -80,8 +76,8 @@ class ToyModel(ModelSubject):
         return self.frozen(run, self._tokens(run), earlier)
 
     def examine(
-        self, run: Run, tested: Tested, targets: Targets, tried: list[Tried]
-    ) -> tuple[list[Tried], Examples]:
+        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+    ) -> tuple[list[CandidateResult], Examples]:
         config, contexts = self.config, self.contexts(run, tested, targets)
         alignment = run.stage(score_alignment, process=config.process.build(), tested=tested)
         tried = [replace(each, truth=alignment.file.read().get(each.id)) for each in tried]

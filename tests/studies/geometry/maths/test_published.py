@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, rel_entr
 
-from belief_lab.settings.analysis import TestSettings
+from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.maths.published import (
     barycentric_test,
     compare,

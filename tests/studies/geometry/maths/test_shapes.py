@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from belief_lab import SimplexModel
+from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.simplex import (
     alignment_error,
     barycentric,
     regular_simplex,
     vertex_errors,
 )
-from belief_lab.studies.geometry.maths.archetypes import Frame
 from belief_lab.studies.geometry.maths.elbows import (
     Elbow,
     choose_vertices,

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from belief_lab.settings.analysis import AanetSettings, VerdictSettings
+from belief_lab.studies.geometry.analysis_settings import AanetSettings, VerdictSettings
 from belief_lab.studies.geometry.maths.controls import CONTROLS, SEGMENT, shuffle_features
 from belief_lab.studies.geometry.maths.verdict import Outcome, decide, run_controls
 from benchmarks.calibration import gather_evidence

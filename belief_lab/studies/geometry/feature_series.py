@@ -9,9 +9,9 @@ from scipy.sparse import csr_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.states.timeline import Timeline
+from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
-from belief_lab.studies.geometry.maths.published import place_in_group
 
 ENOUGH_DOCUMENTS, MOST_EXCESS = 300, 5
 """Shards are read until there are so many documents, or so many times the rows that are wanted."""
@@ -20,7 +20,7 @@ LEAST_LENGTH = 32
 
 
 @dataclass(frozen=True)
-class Track:
+class FeatureSeries:
     """The stretches of text in which a candidate is ever active. Inactive rows are zeros."""
 
     index: RowIndex
@@ -37,9 +37,9 @@ def timeline_of(index: RowIndex, scored: Split = Split.TEST) -> Timeline:
 
 def follow(
     rows: Rows, candidates: Mapping[str, Candidate], most: int, last: Split = Split.TEST
-) -> dict[str, Track]:
+) -> dict[str, FeatureSeries]:
     """Up to about `most` rows of each, in the splits up to `last`, in one pass."""
-    parts: dict[str, list[Track]] = {name: [] for name in candidates}
+    parts: dict[str, list[FeatureSeries]] = {name: [] for name in candidates}
     for shard in rows.shards:
         waiting = {n: c for n, c in candidates.items() if not _is_enough(parts[n], most)}
         if shard not in rows.dense_shards:
@@ -50,25 +50,25 @@ def follow(
         timeline, dense = timeline_of(index), cache(partial(rows.dense, shard))
         for name, each in waiting.items():
             if isinstance(each, Cluster):
-                whole = Track(index, latents[:, each.latents].tocsr())
+                whole = FeatureSeries(index, latents[:, each.latents].tocsr())
             else:
-                whole = Track(index, csr_array(each.features(dense(), index.position)))
+                whole = FeatureSeries(index, csr_array(each.features(dense(), index.position)))
             kept = np.flatnonzero(timeline.around(whole.active) & (index.split <= last))
-            parts[name].append(Track(index[kept], whole.features[kept]))
+            parts[name].append(FeatureSeries(index[kept], whole.features[kept]))
     return {name: _shortened(own, most) for name, own in parts.items()}
 
 
-def _is_enough(parts: list[Track], most: int) -> bool:
+def _is_enough(parts: list[FeatureSeries], most: int) -> bool:
     rows = sum(len(part.index) for part in parts)
     if rows < most or rows >= MOST_EXCESS * most:
         return rows >= most
     return sum(len(np.unique(part.index.document)) for part in parts) >= ENOUGH_DOCUMENTS
 
 
-def _shortened(parts: list[Track], most: int) -> Track:
+def _shortened(parts: list[FeatureSeries], most: int) -> FeatureSeries:
     """Long documents are cut, so that none is lost."""
     index = RowIndex.concatenate(part.index for part in parts)
     places = place_in_group(index.document)
     longest = max(LEAST_LENGTH, int((np.bincount(places).cumsum() <= most).sum()))
     kept = np.flatnonzero(places < longest)[:most]
-    return Track(index[kept], vstack([part.features for part in parts], format="csr")[kept])
+    return FeatureSeries(index[kept], vstack([part.features for part in parts], format="csr")[kept])
