@@ -54,12 +54,6 @@ def _decoded(tokenizer: Any, tokens: list[int]) -> str:
     return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
 
-def token_name(tokenizer: Any, token: int) -> str:
-    """One token, to stand alone in a list."""
-    text = tokenizer.decode([int(token)]).replace("\n", "↵")
-    return f"⟨bytes {token}⟩" if PART_OF_A_CHARACTER in text else text
-
-
 def spelling(tokenizer: Any, tokens: list[int], words: Sequence[str]) -> np.ndarray:
     """Marks the tokens that hold any part of one of the words, but not within a longer word."""
     marked = np.zeros(len(tokens), bool)

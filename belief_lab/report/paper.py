@@ -5,6 +5,7 @@ from base64 import b64encode
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from cycler import cycler
@@ -21,7 +22,7 @@ PHONE_WIDTH, LEAST_POINTS = 3.5, 8
 """At this width, text of this size is over 11 px on a screen of 390 px."""
 PANEL_HEIGHT, PICTURE_HEIGHT, LEGEND_ROW = 2.8, 1.7, 0.19
 """In inches, on a phone."""
-LEGEND_CHARACTERS = 52
+LEGEND_CHARACTERS, LABEL_CHARACTERS = 56, 40
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -102,6 +103,8 @@ def _fit_to_phone(figure: Figure) -> None:
         height = down * (min(height / rows, PANEL_HEIGHT) if across == 1 else PICTURE_HEIGHT)
     elif columns == 2:
         height *= 0.8
+    for axes in figure.axes:
+        axes.set_xlabel(fill(axes.get_xlabel(), LABEL_CHARACTERS))
     for legend in list(figure.legends):
         labels = [text.get_text() for text in legend.get_texts()]
         longest = max((len(line) for label in labels for line in label.split("\n")), default=0)

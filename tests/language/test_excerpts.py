@@ -3,7 +3,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from belief_lab.language.excerpts import around, pieces, spelling, token_name
+from belief_lab.language.excerpts import around, pieces, spelling
 from tests.tiny_models import tiny_tokenizer
 
 
@@ -20,7 +20,6 @@ def test_pieces_join_to_the_text_and_never_show_half_a_character():
     tokens = tokenizer.encode(text)
     found = pieces(tokenizer, tokens)
     assert "".join(found) == text and len(found) == len(tokens)
-    assert not any("\ufffd" in token_name(tokenizer, token) for token in tokens)
 
 
 def byte_fallback_tokenizer():

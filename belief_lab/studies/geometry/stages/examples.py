@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.language.excerpts import around, token_name
+from belief_lab.language.excerpts import around
 from belief_lab.language.models import ModelSource, load_tokenizer
+from belief_lab.language.token_names import token_name
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.groups import place_in_group
@@ -64,8 +65,8 @@ def find_contexts(
         shown = [[next(texts) for _ in group] for group in groups]
         k, candidate = fitted.simplex.network.k, fitted.candidate
         numbers = candidate.latents if isinstance(candidate, Cluster) else range(len(shown) - k)
-        tokens = targets.file(name).read().tokens
-        likely = [] if tokens is None else [token_name(tokenizer, token) for token in tokens[0]]
+        tokens, corpus = targets.file(name).read().tokens, rows.chunks(0).tokens
+        likely = [] if tokens is None else [token_name(tokenizer, t, corpus) for t in tokens[0]]
         features = [*map(FeatureContexts, numbers, shown[k:])]
         out.file(name).write(Excerpts(shown[:k], features, likely))
 

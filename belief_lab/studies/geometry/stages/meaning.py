@@ -7,10 +7,11 @@ import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.language.edits import Edit
-from belief_lab.language.excerpts import pieces, token_name
+from belief_lab.language.excerpts import pieces
 from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import FINAL, Model, Start
 from belief_lab.language.sites import Site
+from belief_lab.language.token_names import token_name
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
@@ -91,7 +92,10 @@ def interpret(
             [_commonest(index.token[vertex == k]) for k in range(weights.shape[1])],
             _movers(index.token, weights, timeline.ahead(1)),
         ]
-        words = [[[token_name(model.tokenizer, t) for t in own] for own in kind] for kind in lists]
+        words = [
+            [[token_name(model.tokenizer, t, index.token) for t in own] for own in kind]
+            for kind in lists
+        ]
         state = fitted.state(features)
         places, r2 = _sources(files, origin, state, weights, track.active, timeline.train)
         drawn = job.rng("drawn", name).permutation(np.flatnonzero(test))[:DRAWN_ROWS]
