@@ -18,6 +18,8 @@ USUAL = {
     "group": "group groups group_id",
 }
 """Names by which a role's column is found. Any role is also found by its own name."""
+TEXT_LISTS = ("messages", "conversations", "conversation", "tokens", "words")
+"""Names of a text that is a list. They count only if no column has a usual name."""
 NONE = "none"
 MAX_CLASSES = 50
 """A column with more values than this is not taken for tiers or labels unasked."""
@@ -38,6 +40,7 @@ def usual_names(role: str) -> list[str]:
 def find_header(rows: list[Row], roles: Roles) -> tuple[int, list[str]]:
     """Where the data starts, below any titles, and the header if there is one."""
     known = {name for role in (*USUAL, *roles) for name in usual_names(role)}
+    known |= set(TEXT_LISTS)
     known |= {name_key(column) for column in roles.values() if column is not None} - {NONE}
     known = {name for name in known if not name.isdecimal()}
     hits = [len(known.intersection(map(name_key, row.cells))) for row in rows[:TOP_ROWS]]
@@ -61,10 +64,7 @@ def filled_columns(rows: list[Row]) -> list[list[str]]:
 
 
 def find_columns(rows: list[Row], names: list[str], roles: Roles) -> dict[str, int]:
-    """Each role's column: by the user's word, else by a usual name, else by what it holds.
-
-    A table needs a text, and at least one of the other roles besides the group.
-    """
+    """Each role's column: by the user's word, else by a usual name, else by what it holds."""
     search = _Search(filled_columns(rows), names)
     given = {role: name_key(column) for role, column in roles.items() if column is not None}
     targets = [role for role in roles if role not in ("text", "group")]
@@ -83,9 +83,6 @@ def find_columns(rows: list[Row], names: list[str], roles: Roles) -> dict[str, i
             found["score"] = found.pop("tier")
     is_shared = list(found.values()).count(found["text"]) > 1
     require(not is_shared, "Give data.text_column its own column.")
-    options = " or ".join(f"--data.{role}_column" for role in targets)
-    what = "ratings" if "score" in roles else "labels"
-    require(found.keys() & targets, f"Name the {what} with {options}. {search.listing()}")
     return {role: found[role] for role in roles if role in found}
 
 
@@ -106,6 +103,9 @@ class _Search:
         free = sorted(set(range(len(self.names))).difference(taken))
         fits = [n for n in free if self.names[n] == role]
         fits = fits or [n for n in free if self.names[n] in usual_names(role)]
+        if not fits and role == "text":
+            listed = [n for n in free if all(cell.startswith("[") for cell in self.columns[n])]
+            fits = [n for n in listed if self.names[n] in TEXT_LISTS]
         has_header = any(self.names)
         if not fits and (role == "text" or not has_header):
             fits = [n for n in free if _looks_like(role, self.columns[n])]
@@ -115,12 +115,13 @@ class _Search:
 
     def error(self, role: str, fits: list[int]) -> UserError:
         which = f"Any of columns {', '.join(map(str, fits))} may be" if fits else "No column is"
-        return UserError(f"{which} the {role}; set --data.{role}_column. {self.listing()}")
+        return UserError(f"{which} the {role}; set --data.{role}_column. {listed_names(self.names)}")
 
-    def listing(self) -> str:
-        if not any(self.names):
-            return "Count from 0."
-        return f"The columns, from 0, are {', '.join(map(repr, self.names)):.400}."
+
+def listed_names(names: list[str]) -> str:
+    if not any(names):
+        return "Count from 0."
+    return f"The columns, from 0, are {', '.join(map(repr, names)):.400}."
 
 
 def _looks_like(role: str, cells: list[str]) -> bool:

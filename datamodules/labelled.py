@@ -59,6 +59,7 @@ def read_labelled(settings: RatedDataSettings, missing: Sequence[str] | None = N
 
 
 def _read(table: Table, missing: Sequence[str] | None, notes: list[str]) -> Labelled:
+    table.require_any("labels", "label")
     label_column = table.columns["label"]
     counts = Counter(row.cells[label_column] for row in table.rows)
     if missing is None:

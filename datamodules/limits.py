@@ -11,7 +11,10 @@ from pyarrow import parquet
 from belief_lab.datamodules.text_files import blocks
 from belief_lab.errors import require
 
-MAX_ROWS, MAX_COLUMNS, MAX_LINE, MAX_BYTES = 1_000_000, 1000, 100_000, 200_000_000
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 1000
+MAX_LINE = 10_000_000
+MAX_BYTES = 200_000_000
 TOP_ROWS = 30
 """Rows in which a header is looked for."""
 _FIRST_RECORD = re.compile(rb'\W*?(?:\{\s*"\w+"\s*:\s*)?\[\s*\{([^{}]*)')

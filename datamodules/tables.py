@@ -19,6 +19,7 @@ from belief_lab.datamodules.columns import (
     Roles,
     find_columns,
     find_header,
+    listed_names,
     name_key,
     usual_names,
 )
@@ -54,6 +55,12 @@ class Table:
     @property
     def numbers(self) -> list[int]:
         return [row.number for row in self.rows]
+
+    def require_any(self, what: str, *roles: str) -> None:
+        """Ask for `what`, such as the ratings, unless one of these roles has a column."""
+        options = " or ".join(f"--data.{role}_column" for role in roles)
+        message = f"Name the {what} with {options}. {listed_names(self.names)}"
+        require(self.columns.keys() & roles, message)
 
     def take(self, rows: Iterable[Row]) -> Self:
         return replace(self, rows=list(rows))

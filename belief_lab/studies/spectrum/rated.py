@@ -203,6 +203,7 @@ def _check_rows(count: int) -> None:
 
 
 def _read_sentences(layout: Table, settings: RatedDataSettings, bundled: bool) -> Rated:
+    layout.require_any("ratings", "score", "tier")
     _check_rows(len(layout.rows))
     notes = [BUNDLED_NOTE] if bundled else []
     notes += layout.notes()

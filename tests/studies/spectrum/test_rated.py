@@ -166,7 +166,7 @@ def test_a_doubtful_decimal_mark_or_sheet_needs_its_setting(tmp_path):
         ("a.csv", "text,score\nfine,1\nwell, no,2\n", "Row 3 has 3 cells"),
         ("a.csv", "text,rating,value\na b,1,2\n", "--data.score_column"),
         ("a.csv", "text,score\n" + "a b,1\n" * 30 + "Total,30", "Row 32, 'Total'"),
-        ("a.csv", "text,score\n" + "a" * 100_001, "Row 2 has over 100,000 characters"),
+        ("a.csv", "text,score\n" + "a" * 10_000_001, "Row 2 has over 10,000,000 characters"),
         ("a.csv", "text,score\n" + "a b,1\n" * 100_001, "over 100,000 rows"),
         ("a.csv", "\0\1\2", "not text"),
         ("a.jsonl", '{"text": "a", "score": 1}\n{"text"', "Row 2 is not valid JSON"),

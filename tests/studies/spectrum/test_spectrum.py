@@ -282,8 +282,6 @@ def test_a_dry_run_does_not_depend_on_the_files_name_and_writes_nothing(tmp_path
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([("a b", 1, "low")] * 100_001, "over 100,000 rows"),
-        ([("a" * 200_000, 1, "low")], "Row 2 has over 100,000 characters"),
         ([*rated_rows(30), ("alone", 9, "top")], "Tier 'top' has 1 row"),
     ],
 )
