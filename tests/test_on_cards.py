@@ -8,6 +8,7 @@ import torch
 
 from belief_lab import check, execution
 from belief_lab.runs import worker
+from belief_lab.runs.devices import usable_gpus
 from belief_lab.runs.folder import read_results
 from belief_lab.runs.stages import Job
 from belief_lab.settings.files import packaged
@@ -82,6 +83,16 @@ def test_a_packaged_config_runs(name, count, small, tmp_path, monkeypatch):
         results = read_results(execution.execute(config))
     assert results["device"] == "cuda"
     assert "Simulated card" in {stage["device"] for stage in results["stages"].values()}
+
+
+@pytest.mark.skipif(not usable_gpus(), reason="there is no GPU")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("name", packaged())
+def test_a_packaged_config_runs_on_a_real_card(name, precision, small, tmp_path, command):
+    results = command(
+        name, tmp_path, *shrunk.arguments(small(name)), f"--trainer.precision={precision}"
+    )
+    assert torch.cuda.get_device_name() in {stage["device"] for stage in results["stages"].values()}
 
 
 def test_steered_writing_agrees_with_the_cpu(tmp_path, monkeypatch):
