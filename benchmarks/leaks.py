@@ -3,7 +3,8 @@
 In a leaky table the words say nothing of the rating, but related rows have like words and like
 ratings. A clean table has independent rows, and one word in each follows its rating. Every table
 gets the groups that a run would give it, then Ridge's permutation test on averaged random word
-vectors. Any p of 0.05 or less counts as a finding, though the report also asks for R² above 0.
+vectors, with the label-free penalty that a run gives TF-IDF. Any p of 0.05 or less counts as a
+finding, though a run also asks that the interval of R² lie above 0.
 """
 
 import argparse
@@ -18,7 +19,6 @@ from belief_lab.errors import UserError
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.leaks import table_groups
 from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
-from belief_lab.studies.spectrum.maths.penalties import AUTO
 from belief_lab.studies.spectrum.maths.permutation import ridge_statistics, shuffle_test, shuffles
 from belief_lab.studies.spectrum.maths.scaling import dense_features
 from belief_lab.studies.spectrum.maths.study import tuned_splits
@@ -85,6 +85,13 @@ def unnamed_documents(rng: Rng) -> Table:
     return _by_source(np.sort(rng.integers(rng.choice([12, 24, 60]), size=ROWS)), rng)
 
 
+def sorted_documents(rng: Rng) -> Table:
+    """Each document has one of a few ratings, and the file is sorted by it."""
+    documents, ratings = rng.choice([12, 24, 60]), rng.choice([2, 3])
+    document = np.sort(rng.integers(documents, size=ROWS))
+    return replace(_by_source(document, rng), score=document * ratings // documents * 1.0)
+
+
 def passing_moods(rng: Rng) -> Table:
     return _drifting(lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.normal(size=ROWS)), rng)
 
@@ -107,8 +114,12 @@ def independent_rows(rng: Rng) -> Table:
 
 
 def sorted_rows(rng: Rng) -> Table:
-    """By rating, by rounded rating, or in two halves that are each sorted."""
+    """By rating, by rounded rating, or in two sorted halves. Half are rated on a short scale."""
     table = independent_rows(rng)
+    if rng.random() < 0.5:
+        stars = (table.score / 2).round().clip(0, 2)
+        polarity = np.where(stars > 0, "good", "bad")
+        table = replace(table, score=stars, columns=table.columns | {"polarity": polarity})
     keys = [table.score, table.score.round(), table.score + 100 * (np.arange(ROWS) % 2)]
     return table.take(np.argsort(keys[rng.integers(len(keys))], kind="stable"))
 
@@ -120,7 +131,14 @@ def one_template(rng: Rng) -> Table:
     return replace(table, words=words)
 
 
-LEAKY = (author_column, near_copies, unnamed_documents, passing_moods, random_walk)
+LEAKY = (
+    author_column,
+    near_copies,
+    unnamed_documents,
+    sorted_documents,
+    passing_moods,
+    random_walk,
+)
 CLEAN = (independent_rows, sorted_rows, one_template)
 
 
@@ -130,7 +148,11 @@ def is_finding(table: Table, groups: Groups, rng: Rng) -> bool:
     holdouts = make_holdouts(labels.block, SPLITS, 5, rng)
     scores = table.score[np.c_[np.arange(ROWS), shuffles(labels.block, PERMUTATIONS, rng)]]
     splits = tuned_splits(dense_features(x, centre=True), labels, holdouts, rng)
-    r2 = np.mean([ridge_statistics(*split, scores, AUTO) for split in splits], axis=0)
+    by_split = [
+        ridge_statistics(tuner, x, holdout, scores, tuner.label_free)
+        for tuner, x, holdout in splits
+    ]
+    r2 = np.mean(by_split, axis=0)
     p = shuffle_test(scores, r2).p
     return p is not None and p <= 0.05
 
@@ -146,6 +168,7 @@ def outcomes(kind: Callable[[Rng], Table], tables: int, compared: int, seed: int
             counts["ungrouped"] += is_finding(table, alone, np.random.default_rng(probing_seed))
         try:
             groups = table.groups()
+            counts["grouped"] += groups.count < 0.9 * ROWS
             if kind in LEAKY or number < compared:
                 counts["found"] += is_finding(table, groups, np.random.default_rng(probing_seed))
         except UserError:
@@ -163,9 +186,9 @@ def main() -> None:
     for kind in (*LEAKY, *CLEAN):
         counts = outcomes(kind, tables, compared, options.seed)
         print(
-            f"{kind.__name__}: {counts['stopped']} of {tables} stopped; {counts['found']} findings"
-            f" in {tables if kind in LEAKY else compared}; without groups,"
-            f" {counts['ungrouped']} in {compared}",
+            f"{kind.__name__}: {counts['stopped']} of {tables} stopped and {counts['grouped']}"
+            f" grouped; {counts['found']} findings in {tables if kind in LEAKY else compared};"
+            f" without groups, {counts['ungrouped']} in {compared}",
             flush=True,
         )
 

@@ -115,7 +115,9 @@ class _Search:
 
     def error(self, role: str, fits: list[int]) -> UserError:
         which = f"Any of columns {', '.join(map(str, fits))} may be" if fits else "No column is"
-        return UserError(f"{which} the {role}; set --data.{role}_column. {listed_names(self.names)}")
+        return UserError(
+            f"{which} the {role}; set --data.{role}_column. {listed_names(self.names)}"
+        )
 
 
 def listed_names(names: list[str]) -> str:

@@ -29,6 +29,11 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.ids)
 
+    @property
+    def firsts(self) -> np.ndarray:
+        """(groups,): each one's first row."""
+        return np.unique(self.ids, return_index=True)[1]
+
     def take(self, rows: np.ndarray) -> Self:
         """The groups of some of the rows, numbered anew."""
         return self.of(self.ids[rows], *self.notes)
@@ -61,7 +66,7 @@ def place_in_group(groups: np.ndarray) -> np.ndarray:
 def join(*groupings: Groups) -> Groups:
     """Rows are together if any grouping has them together, directly or through other rows."""
     rows = len(groupings[0].ids)
-    firsts = [np.unique(each.ids, return_index=True)[1][each.ids] for each in groupings]
+    firsts = [each.firsts[each.ids] for each in groupings]
     ids = linked(rows, np.tile(np.arange(rows), len(groupings)), np.concatenate(firsts))
     notes = dict.fromkeys(note for each in groupings for note in each.notes)
     return Groups.of(ids, *notes)

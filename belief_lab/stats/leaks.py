@@ -1,48 +1,31 @@
 """Find the rows of a labelled table that must stay together, lest a probe recognise their source.
 
 Copies always stay together. If the user names the groups, those are the rest. Otherwise a column
-that explains the label is taken as the group, and then neighbours that share their label are kept
-in unbroken stretches. Where that would leave too few groups, the user is asked.
+that explains the label is taken as the group, and then related neighbours are kept in unbroken
+stretches. Where that would leave too few groups, the user is asked.
 """
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import rankdata
 
 from belief_lab.errors import UserError
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.copies import close_vectors, find_families, sketch, words
 from belief_lab.stats.groups import Groups, join, number_keys
-from belief_lab.stats.likeness import (
-    Explained,
-    content_z,
-    explained_by,
-    group_means,
-    label_vectors,
-    serial_z,
-)
+from belief_lab.stats.likeness import MAX_CLASSES, Explained, Label, explained_by, group_means
+from belief_lab.stats.stretches import MIN_GROUPS, keep_neighbours_together
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
-
-MIN_GROUPS = 10
 MAX_GROUP_SHARE = 0.4
 """Groups that the user did not name must be this many, and none may hold more of the rows."""
 LEVEL = 0.01
 """The chance that a clean table has some column taken as its group."""
 ASKING_LEVEL, ASKING_SHARE = 0.005, 0.01
 """To stop a run, a column must pass this level and explain this share of the label."""
-MAX_CLASSES = 12
-"""A score with up to this many values or bins is a scale. More of them name sources."""
-RELATED_Z, UNRELATED_Z = 2.5, 1.0
-MAX_DRIFT = 0.25
-"""The share of the label's variance that may lie between stretches which are still related."""
-MANY_STRETCHES = 50
-"""So many cost no power, so they are used without asking whether the texts are alike too."""
 SOURCE_NAME = re.compile(
     r"(?<![a-z])(author|writer|speaker|user|participant|subject|patient|document|doc|session"
     r"|thread|source|day|date|week|month|year|id)(_?(id|name|no|number))?\W*$"
@@ -56,30 +39,6 @@ VECTORS_FIX = (
     "Give `groups` that say which rows belong together (an author, a document, a period), or each"
     " row's own number if the rows are independent."
 )
-
-
-@dataclass(frozen=True)
-class _Label:
-    """Every array has a row for each distinct text."""
-
-    values: np.ndarray
-    categorical: bool
-    tiers: np.ndarray | None
-
-    def take(self, rows: np.ndarray) -> "_Label":
-        tiers = None if self.tiers is None else self.tiers[rows]
-        return _Label(self.values[rows], self.categorical, tiers)
-
-    def vectors(self) -> np.ndarray:
-        return label_vectors(self.values, self.categorical)
-
-    def classes(self) -> np.ndarray:
-        """The label as a few classes, by which a file may have been sorted."""
-        if self.tiers is not None:
-            return number_keys(self.tiers)
-        if self.categorical or len(np.unique(self.values)) <= MAX_CLASSES:
-            return number_keys(self.values)
-        return number_keys((rankdata(self.values) - 1) * MAX_CLASSES // len(self.values))
 
 
 @dataclass(frozen=True)
@@ -115,15 +74,19 @@ def table_groups(
     families = find_families(texts)
     if given is not None or not infer:
         return families.copies if given is None else join(given, families.copies)
-    rows = _firsts(families.copies)
-    own = _Label(label, categorical, tiers).take(rows)
-    sources = [_Source("their template", families.templates.take(rows).ids, may_stop=False)]
+    rows = families.copies.firsts
+    distinct = Label(label, categorical, tiers).take(rows)
+    templates = families.templates.take(rows)
+    sources = [_Source("their template", templates.ids, may_stop=False)]
     for title, cells in (columns or {}).items():
-        if source := _column_source(title, [cells[row] for row in rows], own):
+        if source := _column_source(title, [cells[row] for row in rows], distinct):
             sources.append(source)
-    found = _infer(
-        own, sources, lambda kept: _word_counts([texts[n] for n in rows[kept]]), TABLE_FIX
-    )
+
+    def content(kept: np.ndarray) -> Matrix:
+        return _word_counts([texts[n] for n in rows[kept]])
+
+    is_templated = templates.count < len(rows) / 2
+    found = _infer(distinct, sources, content, TABLE_FIX, is_templated=is_templated)
     return Groups.of(found.ids[families.copies.ids], *families.copies.notes, *found.notes)
 
 
@@ -131,16 +94,12 @@ def vector_groups(
     x: Matrix, repeats: Groups, score: np.ndarray, tiers: np.ndarray | None = None
 ) -> Groups:
     """The groups of rated vectors of (rows, width) for which the user gave none."""
-    rows = _firsts(repeats)
+    rows = repeats.firsts
     points = sketch(x)[rows]
     close = _Source("nearly the same vector", close_vectors(points).ids, may_stop=False)
-    label = _Label(score, False, tiers).take(rows)
+    label = Label(score, categorical=False, tiers=tiers).take(rows)
     found = _infer(label, [close], lambda kept: points[kept], VECTORS_FIX)
     return Groups.of(found.ids[repeats.ids], *repeats.notes, *found.notes)
-
-
-def _firsts(groups: Groups) -> np.ndarray:
-    return np.unique(groups.ids, return_index=True)[1]
 
 
 def _word_counts(texts: list[str]) -> sparse.csr_array:
@@ -150,23 +109,27 @@ def _word_counts(texts: list[str]) -> sparse.csr_array:
 
 
 def _infer(
-    label: _Label, sources: list[_Source], content: Callable[[np.ndarray], Matrix], fix: str
+    label: Label,
+    sources: list[_Source],
+    content: Callable[[np.ndarray], Matrix],
+    fix: str,
+    *,
+    is_templated: bool = False,
 ) -> Groups:
     groups = Groups(np.arange(len(label.values)))
     if groups.count < MIN_GROUPS:
         return groups
     sources = [each for each in sources if each.may_stop or not _recodes(each.ids, label)]
     groups = _by_sources(groups, label.vectors(), sources, fix)
-    return _by_neighbours(groups, label, content, fix)
+    return keep_neighbours_together(groups, label, content, fix, is_templated=is_templated)
 
 
-def _column_source(title: str, cells: list[str], label: _Label) -> _Source | None:
+def _column_source(title: str, cells: list[str], label: Label) -> _Source | None:
     """None for a column that only recodes the label, or that measures something else."""
     ids = number_keys(cell or row for row, cell in enumerate(cells))
     names_source = SOURCE_NAME.search(title.casefold()) is not None
-    if _recodes(ids, label) and (
-        label.categorical or not names_source or ids.max() < MIN_GROUPS - 1
-    ):
+    names_many_sources = names_source and ids.max() + 1 >= MIN_GROUPS and not label.categorical
+    if _recodes(ids, label) and not names_many_sources:
         return None
     filled = np.flatnonzero([bool(cell) for cell in cells])
     numbers = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce").to_numpy(float)
@@ -177,14 +140,12 @@ def _column_source(title: str, cells: list[str], label: _Label) -> _Source | Non
     return _Source(f"the column {title}", ids, may_stop=True)
 
 
-def _recodes(ids: np.ndarray, label: _Label) -> bool:
+def _recodes(ids: np.ndarray, label: Label) -> bool:
     """Whether the ids follow from the class or the tier, or are a few bins of the score."""
     count = ids.max() + 1
     if label.tiers is not None and _follows_from(ids, label.tiers):
         return True
-    if label.categorical:
-        return _follows_from(ids, label.values)
-    if len(np.unique(label.values)) <= MAX_CLASSES:
+    if label.is_discrete:
         return _follows_from(ids, label.values)
     runs = 1 + np.count_nonzero(np.diff(ids[np.lexsort((ids, label.values))]))
     return count <= MAX_CLASSES and runs <= count + 1
@@ -195,7 +156,7 @@ def _follows_from(ids: np.ndarray, keys: np.ndarray) -> bool:
     return bool((ids == ids[firsts][index]).all())
 
 
-def _is_measure(numbers: np.ndarray, label: _Label) -> bool:
+def _is_measure(numbers: np.ndarray, label: Label) -> bool:
     """Another rating or a length has fractions, or the label follows it smoothly. An id has not."""
     if (numbers != numbers.round()).any():
         return True
@@ -235,69 +196,10 @@ def _beyond(groups: Groups, ids: np.ndarray, y: np.ndarray) -> Explained:
     """What `ids` explain of the groups' means or, if they cut across groups, within the groups."""
     means = group_means(y, groups.ids)
     if _follows_from(ids, groups.ids):
-        return explained_by(means, ids[_firsts(groups)])
-    between = explained_by(means, number_keys(ids[_firsts(groups)]))
+        return explained_by(means, ids[groups.firsts])
+    between = explained_by(means, number_keys(ids[groups.firsts]))
     return min(between, explained_by(y - means[groups.ids], ids), key=lambda each: each.p)
 
 
 def _are_enough(groups: Groups) -> bool:
     return groups.count >= MIN_GROUPS and groups.sizes.max() <= MAX_GROUP_SHARE * len(groups.ids)
-
-
-def _by_neighbours(
-    groups: Groups, label: _Label, content: Callable[[np.ndarray], Matrix], fix: str
-) -> Groups:
-    """Groups count as neighbours by their first rows, so a far repeat links no two stretches."""
-    y, classes = label.vectors(), label.classes()
-    if not label.categorical and _is_sorted(label.values):
-        return groups
-    is_binned = (
-        not label.categorical and label.tiers is None and len(set(label.values)) > MAX_CLASSES
-    )
-    if not is_binned and np.count_nonzero(np.diff(classes)) == classes.max():
-        y = y - group_means(y, classes)[classes]  # the file is sorted by class
-    means = group_means(y, groups.ids)
-    if serial_z(means) < RELATED_Z:
-        return groups
-    count = _independent_stretches(groups, means)
-    stretches = _cut(groups, count or MIN_GROUPS)
-    if stretches.count < MANY_STRETCHES:
-        firsts = _firsts(groups)
-        if content_z(content(firsts), classes[firsts]) < RELATED_Z:
-            return groups
-    is_mostly_drift = count is None and explained_by(y, stretches.ids).share > MAX_DRIFT
-    if is_mostly_drift or stretches.count < MIN_GROUPS / 2:
-        raise UserError(
-            "Neighbouring rows have like labels and like content, as rows in order of time or of"
-            f" source do, and even {MIN_GROUPS} long stretches of the file are not independent. A"
-            f" probe could score by recognising a row's place. {fix}"
-        )
-    note = (
-        "Neighbouring rows have like labels, so they stay together in"
-        f" {stretches.count:,} unbroken stretches."
-    )
-    return Groups(stretches.ids, (*groups.notes, note))
-
-
-def _is_sorted(score: np.ndarray) -> bool:
-    """Whether nearly every step goes one way, as in one sorted file or a few that were joined."""
-    steps = np.diff(score)
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return min(rises, falls) <= 0.1 * (rises + falls)
-
-
-def _independent_stretches(groups: Groups, means: np.ndarray) -> int | None:
-    """Half the most that are unrelated, since each border still parts some neighbours."""
-    count = groups.count
-    while count > MIN_GROUPS:
-        count = max(MIN_GROUPS, int(count / np.sqrt(2)))
-        stretch = _cut(groups, count).ids[_firsts(groups)]
-        if serial_z(group_means(means, stretch)) < UNRELATED_Z:
-            return max(MIN_GROUPS, count // 2)
-    return None
-
-
-def _cut(groups: Groups, count: int) -> Groups:
-    """Up to `count` stretches of whole groups, with about as many rows in each."""
-    starts = np.cumsum(groups.sizes) - groups.sizes
-    return Groups.of((starts * count // len(groups.ids))[groups.ids])

@@ -10,12 +10,47 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import chi2, rankdata
 
+from belief_lab.stats.arrays import Matrix
+from belief_lab.stats.groups import number_keys
 from belief_lab.stats.resampling import group_sums
 
+MAX_CLASSES = 12
+"""A score with up to this many values or bins is a scale. More of them name sources."""
 MAX_DIMENSIONS = 16
 WINDOWS = (1, 4, 16, 64, 256)
 """How many rows back a neighbour may lie."""
-PAIRS, SHUFFLES = 4000, 40
+LAGS = (1, 2, 3, 4)
+"""How many rows back the content of a neighbour is compared."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a probe is to read. Every array is (rows,)."""
+
+    values: np.ndarray
+    categorical: bool
+    tiers: np.ndarray | None = None
+    """Classes that a table gives beside a score."""
+
+    def take(self, rows: np.ndarray) -> "Label":
+        tiers = None if self.tiers is None else self.tiers[rows]
+        return Label(self.values[rows], self.categorical, tiers)
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it is a class, or a score on a short scale such as stars."""
+        return self.categorical or len(np.unique(self.values)) <= MAX_CLASSES
+
+    def vectors(self) -> np.ndarray:
+        return label_vectors(self.values, self.categorical)
+
+    def classes(self) -> np.ndarray:
+        """The label as a few classes, by which a file may have been sorted."""
+        if self.tiers is not None:
+            return number_keys(self.tiers)
+        if self.is_discrete:
+            return number_keys(self.values)
+        return number_keys((rankdata(self.values) - 1) * MAX_CLASSES // len(self.values))
 
 
 def label_vectors(label: np.ndarray, categorical: bool) -> np.ndarray:
@@ -78,16 +113,39 @@ def serial_z(y: np.ndarray) -> float:
     return float(max(scores))
 
 
-def content_z(x: np.ndarray | sparse.csr_array, classes: np.ndarray) -> float:
-    """How far neighbouring rows of `x` are more alike than if each class's rows were shuffled."""
-    rng, rows = np.random.default_rng(0), len(classes)
-    lags = np.arange(1, 5)
-    pairs = rng.permutation((rows - lags[-1]) * len(lags))[:PAIRS]
-    first = pairs // len(lags)
-    second = first + lags[pairs % len(lags)]
-    by_class, order = np.argsort(classes, kind="stable"), np.arange(rows)
-    likeness = np.empty(1 + SHUFFLES)
-    for draw in range(len(likeness)):
-        likeness[draw] = (x[order[first]] * x[order[second]]).sum()
-        order[by_class] = np.lexsort((rng.random(rows), classes))
-    return float((likeness[0] - likeness[1:].mean()) / max(likeness[1:].std(), 1e-9))
+@dataclass(frozen=True)
+class ContentLinks:
+    """How much more alike neighbouring rows are than other rows of the same classes."""
+
+    z: float
+    """Over the whole file, in standard errors."""
+    across: np.ndarray
+    """(rows,): the mean over the pairs that a cut just before each row would part."""
+
+
+def content_links(x: Matrix, classes: np.ndarray) -> ContentLinks:
+    """The links among rows of (rows, width), whose classes are numbered from 0."""
+    rows, sizes = len(classes), np.bincount(classes)
+    members = sparse.csr_array((np.ones(rows), (classes, np.arange(rows))))
+    sums = members @ x
+    totals = sums @ sums.T
+    totals = totals.toarray() if sparse.issparse(totals) else totals
+    totals -= np.diag(members @ (x * x).sum(axis=1))
+    expected = totals / (np.outer(sizes, sizes) - np.diag(sizes)).clip(1)
+
+    def excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (x[first] * x[second]).sum(axis=1) - expected[classes[first], classes[second]]
+
+    first = np.concatenate([np.arange(rows - lag) for lag in LAGS])
+    second = np.concatenate([np.arange(lag, rows) for lag in LAGS])
+    shuffled = np.random.default_rng(0).permutation(rows)
+    near, by_chance = excess(first, second), excess(shuffled[first], shuffled[second])
+
+    def over_gaps(values: np.ndarray) -> np.ndarray:
+        opened = np.bincount(first + 1, values, rows + 1)
+        return (opened - np.bincount(second + 1, values, rows + 1)).cumsum()[:rows]
+
+    return ContentLinks(
+        z=float(near.sum() / max(np.linalg.norm(by_chance), 1e-9)),
+        across=over_gaps(near) / over_gaps(np.ones(len(near))).clip(1),
+    )

@@ -45,8 +45,7 @@ def split_groups(groups: Groups, seed: int, strata: np.ndarray | None = None) ->
     label, that holds within each stratum; a group counts under its first row's.
     """
     sizes, shares = groups.sizes, np.bincount(_CYCLE) / len(_CYCLE)
-    firsts = np.unique(groups.ids, return_index=True)[1]
-    stratum = np.zeros(groups.count, int) if strata is None else strata[firsts]
+    stratum = np.zeros(groups.count, int) if strata is None else strata[groups.firsts]
     order = np.lexsort((np.random.default_rng(seed).random(groups.count), -sizes))
     splits = np.empty(groups.count, np.int8)
     for each in np.unique(stratum):
