@@ -22,6 +22,7 @@ from belief_lab.stats.inputs import plain_array
 from belief_lab.studies import findings_of, load_config, study_named
 
 if TYPE_CHECKING:
+    from belief_lab.states.state import State
     from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
 
 
@@ -44,6 +45,10 @@ class FinishedRun:
         """Read new texts with a geometry run's candidate. A toy's texts are lists of tokens."""
         return self._reader.read([texts] if isinstance(texts, str) else texts, candidate)
 
+    def state(self, candidate: str) -> "State":
+        """A geometry run's candidate as a `State`, bound to the run's model."""
+        return self._reader.state(candidate)
+
     def model(self) -> Any:
         """A geometry run's toy or language model, as a TransformerLens bridge."""
         return self._reader.model.bridge
@@ -56,7 +61,7 @@ class FinishedRun:
         """The residual stream that a geometry run stored, with its latents and tokens."""
         from belief_lab.studies.geometry.reading import StoredRows
 
-        return StoredRows.of(self._reader.run.rows())
+        return StoredRows.of(self._reader.run)
 
     @cached_property
     def _reader(self) -> "RunReader":

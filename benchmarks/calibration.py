@@ -24,7 +24,7 @@ from belief_lab.studies.geometry.analysis_settings import (
 )
 from belief_lab.studies.geometry.maths.diagnostics import published_test
 from belief_lab.studies.geometry.maths.evidence import Evidence
-from belief_lab.studies.geometry.maths.verdict import decide, run_controls
+from belief_lab.studies.geometry.maths.verdict import decide_mixtures, run_controls
 from belief_lab.studies.geometry.stages import archetypes
 from benchmarks.planted import FAMILIES, MIXTURES, plant
 
@@ -63,8 +63,8 @@ def assess_planted(family: str, seeds: range, **sizes: Any) -> list[dict[str, An
     for seed, evidence in zip(
         seeds, gather_evidence(planted, AanetSettings()).values(), strict=True
     ):
-        controls = run_controls(evidence, least, 1, np.random.default_rng(seed))
-        [verdict] = decide([controls], least.alpha)
+        controls = run_controls(evidence, least, np.random.default_rng(seed))
+        [verdict] = decide_mixtures([controls], least.alpha)
         about = {"n_vertices": evidence.k, "published": published_test(evidence, TestSettings())}
         found.append(plain(about | {"controls": controls, "mixture": verdict.holds}))
     return found

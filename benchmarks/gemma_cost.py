@@ -33,8 +33,7 @@ def operations(config: GeometryConfig) -> dict[str, float]:
         "Reading the corpus as far as the site": data.tokens * config.model.hook.depth * block,
         "Encoding it with the SAE": data.tokens * 2 * WIDTH * latents,
         "Clustering the decoder": 2 * latents**2 * WIDTH,
-        "Slow states, at the site and at every layer": data.dense_tokens * 4 * WIDTH**2
-        + config.slow.layer_tokens * (whole + LAYERS * 4 * WIDTH**2),
+        "Slow states": data.dense_tokens * 4 * WIDTH**2,
         f"{networks:,} AANets": networks * aanet.steps * aanet.batch_size * 6 * weights,
         "Targets for the tested rows, at most": reread * whole + rows * logits,
         "`helps`, at most": tested * 2 * config.verdict.edited_tokens * (whole + logits),

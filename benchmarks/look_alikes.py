@@ -10,8 +10,8 @@ from numpy.random import Generator
 from scipy.special import softmax
 
 from belief_lab.processes.hmm import Hmm, mess3, rrxor
-from belief_lab.studies.geometry.maths.belief_like import decide_beliefs, refuted
-from benchmarks.rivals import SHAPE, Family, World, emitted, outcomes, recur
+from belief_lab.states.verdict import decide_belief, ruled_out
+from benchmarks.rivals import SETTINGS, SHAPE, Family, World, claims_of, emitted, recur
 
 TEXTS = SHAPE[0]
 
@@ -163,13 +163,10 @@ SUMS: dict[str, Family] = {
     "a drift plus an average": plus_average(_drift),
     "a drift beside an average": plus_average(_drift, apart=True),
     "a switch beside an average": plus_average(_switch, apart=True),
-}
-ACCEPTED: dict[str, Family] = {
     "a switch plus an average": plus_average(_switch),
     "two tokens plus an average": plus_average(_two_tokens),
     "two tokens beside an average": plus_average(_two_tokens, apart=True),
 }
-"""Sums that the test does not reject: what tokens add to them does forecast."""
 BELIEFS: dict[str, Family] = {
     "a belief that forgets at once": lambda rng: _exact(mess3(0.1, 0.95), rng),
     "a belief that becomes certain": lambda rng: _exact(rrxor(), rng),
@@ -180,10 +177,10 @@ BELIEFS: dict[str, Family] = {
 
 def main() -> None:
     print("| Family | Belief-like | Claims ruled out |")
-    for name, family in (COUNTERS | SUMS | ACCEPTED | BELIEFS).items():
-        found = outcomes(family)
-        [verdict] = decide_beliefs([found], 0.05)
-        print(f"| {name} | {verdict.holds} | {', '.join(refuted(found))} |", flush=True)
+    for name, family in (COUNTERS | SUMS | BELIEFS).items():
+        claims = claims_of(family)
+        verdict, denied = decide_belief(claims, SETTINGS), ruled_out(claims, SETTINGS.margins)
+        print(f"| {name} | {verdict.holds} | {', '.join(denied)} |", flush=True)
 
 
 if __name__ == "__main__":

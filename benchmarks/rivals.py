@@ -16,18 +16,20 @@ from scipy.special import softmax
 from belief_lab.processes.hmm import mess3
 from belief_lab.report.paper import STYLE, panels
 from belief_lab.report.style import COLOURS, GREY
-from belief_lab.states import updating as claims
+from belief_lab.states.assessment import observed_gains
 from belief_lab.states.codes import Coder
+from belief_lab.states.forecasting import expressed
+from belief_lab.states.series import StateSeries
 from belief_lab.states.timeline import Timeline
+from belief_lab.states.verdict import ClaimSettings
+from belief_lab.stats.claims import Claim
 from belief_lab.stats.simplex import belief_plane
-from belief_lab.studies.geometry.analysis_settings import VerdictSettings
-from belief_lab.studies.geometry.maths.belief_like import outcome_of
 from belief_lab.studies.geometry.maths.coordinates import StateMap
-from belief_lab.studies.geometry.maths.verdict import Outcome
 
 SHAPE = 900, 20
 DOCUMENTS, POSITIONS = np.indices(SHAPE).reshape(2, -1)
 PROCESS = mess3(0.05, 0.7)
+SETTINGS = ClaimSettings(resamples=200)
 World = tuple[np.ndarray, np.ndarray]
 """States (documents, positions, width) and tokens (documents, positions)."""
 Family = Callable[[Generator], World]
@@ -83,14 +85,14 @@ RIVALS: dict[str, tuple[str, Family]] = {
     "updated": ("a random walk", walk),
     "lasting": ("a constant plus the token", constant_and_table),
     "forecasts": ("an average of random tokens", idle_average),
-    "used": ("a belief that is ignored", belief),
+    "expressed": ("a belief that is ignored", belief),
     "graded": ("an automaton", automaton),
 }
 
 
-def outcomes(
+def claims_of(
     family: Family, is_read: bool = True, synonyms: int = 1, embeddings: bool = False
-) -> dict[str, Outcome]:
+) -> dict[str, Claim]:
     """Each token is split at random into so many synonyms."""
     rng = np.random.default_rng(0)
     state, plain = (values.reshape(len(DOCUMENTS), -1) for values in family(rng))
@@ -99,22 +101,20 @@ def outcomes(
     timeline = Timeline(DOCUMENTS, POSITIONS, tokens, DOCUMENTS % 3 > 0)
     vectors = np.eye(4, dtype=np.float32)[np.unique(tokens) // synonyms] if embeddings else None
     z = StateMap.fit(timeline.covariance(state), np.eye(state.shape[1]))(state)
-    course = claims.StateSeries(Coder(timeline, vectors), z, np.ones(len(z), bool))
+    series = StateSeries(Coder(timeline, vectors), z)
     targets = (
         is_read * state @ rng.normal(size=(state.shape[1], 10))
         + rng.normal(size=(len(z), 10))
         + plain
     )
-    gains = {n: getattr(claims, n)(course) for n in ("carried", "updated", "lasting", "forecasts")}
-    gains |= {"used": claims.used(timeline, z, targets), "graded": claims.graded(course, rng)}
-    settings = VerdictSettings(resamples=200)
-    return {name: outcome_of(name, gain, settings, 1, rng) for name, gain in gains.items()}
+    gains = observed_gains(series, expressed(timeline, z, targets), rng)
+    return {name: SETTINGS.claim(name, gain, rng) for name, gain in gains.items()}
 
 
-def pair(claim: str, true: Outcome) -> Figure:
+def pair(claim: str, true: Claim) -> Figure:
     """The state's first entry along two texts, with a mark at each token A."""
     (name, family), (figure, [row]) = RIVALS[claim], panels(1, 2, height=1.5)
-    rival = outcomes(family, claim != "used")[claim]
+    rival = claims_of(family, claim != "expressed")[claim]
     for axes, title, own, found in zip(
         row, ("a belief", name), (belief, family), (true, rival), strict=True
     ):
@@ -148,7 +148,7 @@ def simplex() -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, true = parser.parse_args().folder, outcomes(belief)
+    folder, true = parser.parse_args().folder, claims_of(belief)
     with matplotlib.rc_context(STYLE):
         figures = {claim: pair(claim, true[claim]) for claim in RIVALS} | {"simplex": simplex()}
         for name, figure in figures.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -116,6 +116,22 @@ class Activations(Stage):
     index = as_arrays(RowIndex).each("rows-{:05d}")
     dense = as_array().each("dense-{:05d}")
     latents = Format(_read_sparse, _write_sparse).each("latents-{:05d}")
+
+
+class RowSource(Protocol):
+    """Rows in shards, which are stored or in memory."""
+
+    @property
+    def shards(self) -> range: ...
+
+    @property
+    def dense_shards(self) -> range: ...
+
+    def index(self, shard: int) -> RowIndex: ...
+
+    def dense(self, shard: int) -> np.ndarray: ...
+
+    def sparse(self, shard: int) -> csr_array: ...
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def workspace(tmp_path_factory):
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
         changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
-        changes |= {"labels.enabled": False, "slow.layer_tokens": 0}
+        changes |= {"labels.enabled": False}
         changes |= {"slow.directions": 1}  # so that there is a slow_1_1
         return override(config, changes)
 

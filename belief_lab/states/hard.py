@@ -1,11 +1,12 @@
-"""Accounts of a state that is never unsure: exact values that it rests on, and whole counts."""
+"""Accounts of a state that is never unsure: hard states, exact values, and whole counts."""
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import lsqr
 from scipy.spatial.distance import cdist
-from sklearn.cluster import HDBSCAN
+from scipy.special import softmax
+from sklearn.cluster import HDBSCAN, KMeans
 
 from belief_lab.states.timeline import Timeline
 
@@ -17,6 +18,16 @@ NEW_VALUE = 0.7
 SETTLED = 0.25
 """A state settles if its late rows are off its vertices at most so often, beside its early ones."""
 COUNTED_TOKENS = 500
+
+
+def hard_states(
+    points: np.ndarray, count: int, train: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The chance of each of `count` hard states, if the cloud were those states seen in noise."""
+    count = min(count, len(np.unique(points[train], axis=0)))
+    states = KMeans(count, n_init=4, random_state=rng.integers(2**31)).fit(points[train])
+    variance = max(states.inertia_ / points[train].size, 1e-9)
+    return softmax(-cdist(points, states.cluster_centers_, "sqeuclidean") / (2 * variance), axis=1)
 
 
 def exact_values(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:

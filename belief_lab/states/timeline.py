@@ -59,6 +59,15 @@ class Timeline:
         """(rows, columns), less the training rows' mean at each position."""
         return values - lookup(self.places, values, self.train)
 
+    @property
+    def token_cells(self) -> np.ndarray:
+        """Rows share a cell if they share their token and their side of the split."""
+        return 2 * self.tokens + self.train
+
+    def within_token(self, values: np.ndarray) -> np.ndarray:
+        """Values less the mean of their cell, so that no table of tokens can predict them."""
+        return values - lookup(self.token_cells, values, np.ones(len(values), bool))
+
     def covariance(self, values: np.ndarray | csr_array) -> np.ndarray:
         """That of the centred values on training rows. Sparse values are never made dense."""
         rows = np.flatnonzero(self.train)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from belief_lab.errors import require
 from belief_lab.settings.common import section
+from belief_lab.states.verdict import ClaimSettings
 
 MAX_VERTICES = 12
 
@@ -57,8 +58,6 @@ class SlowSettings:
     """Leading principal components that are searched."""
     directions: int = Field(default=10, ge=1, le=100)
     """The slowest so many are grouped into candidates."""
-    layer_tokens: int = Field(default=12_288, ge=0)
-    """Tokens with which every layer is searched, to show where slow states live; 0 skips that."""
 
     def __post_init__(self) -> None:
         require(min(self.lags) > 0, f"slow.lags is {self.lags}; use numbers from 1 up.")
@@ -137,30 +136,12 @@ class TestSettings:
 
 
 @section
-class VerdictSettings:
+class VerdictSettings(ClaimSettings):
     """The claims behind `belief_like`, and the shape controls behind `mixture`."""
 
-    alpha: float = Field(default=0.05, gt=0, lt=1)
-    """Family-wise level, by Holm's method across candidates."""
     least_variance: float = Field(default=0.005, ge=0)
     """Least effect of the four prediction controls, as a share of the targets' variance."""
     least_tightness: float = Field(default=0.03, ge=0)
     """Least effect of `cornered`, as a log ratio of lengths."""
     least_misfit: float = Field(default=0.01, ge=0)
     """Least effect of `joint`, as a share of the cloud's variance."""
-    resamples: int = Field(default=2000, ge=100, le=100_000)
-    """Of documents; raised as needed to reach Holm's threshold."""
-    least_carried: float = Field(default=0.5, ge=0, lt=1)
-    """Least effect of `carried`, if no null raises it. It and the next four are shares."""
-    least_updated: float = Field(default=0.05, ge=0, lt=1)
-    """Of `updated`."""
-    least_lasting: float = Field(default=0.01, ge=0, lt=1)
-    """Of `lasting`."""
-    least_graded: float = Field(default=0.05, ge=0, lt=1)
-    """Of the claim `graded`."""
-    least_gain: float = Field(default=0.0002, ge=0, lt=1)
-    """Of `forecasts` and `used`, and in nats of `helps`. Below it, an effect counts as none."""
-    rows: int = Field(default=100_000, ge=100)
-    """Most rows of a candidate in the test of updating."""
-    edited_tokens: int = Field(default=3072, ge=100)
-    """Tokens that the model reads again for `helps`."""

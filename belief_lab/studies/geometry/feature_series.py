@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from belief_lab.datamodules.rows import RowIndex, Rows
+from belief_lab.datamodules.rows import RowIndex, RowSource
 from belief_lab.states.timeline import Timeline
 from belief_lab.stats.groups import place_in_group
 from belief_lab.stats.splits import Split
@@ -35,8 +34,24 @@ def timeline_of(index: RowIndex, scored: Split = Split.TEST) -> Timeline:
     return Timeline(index.document, index.position, index.token, index.split != scored)
 
 
+def features_in(
+    rows: RowSource, shard: int, candidates: Mapping[str, Candidate]
+) -> dict[str, csr_array]:
+    """Each candidate's features on all rows of a shard."""
+    clusters = {n: c for n, c in candidates.items() if isinstance(c, Cluster)}
+    subspaces = {n: c for n, c in candidates.items() if not isinstance(c, Cluster)}
+    found = {}
+    if clusters:
+        latents = rows.sparse(shard).tocsc()
+        found |= {name: latents[:, each.latents].tocsr() for name, each in clusters.items()}
+    if subspaces:
+        dense, positions = rows.dense(shard), rows.index(shard).position
+        found |= {n: csr_array(each.features(dense, positions)) for n, each in subspaces.items()}
+    return found
+
+
 def follow(
-    rows: Rows, candidates: Mapping[str, Candidate], most: int, last: Split = Split.TEST
+    rows: RowSource, candidates: Mapping[str, Candidate], most: int, last: Split = Split.TEST
 ) -> dict[str, FeatureSeries]:
     """Up to about `most` rows of each, in the splits up to `last`, in one pass."""
     parts: dict[str, list[FeatureSeries]] = {name: [] for name in candidates}
@@ -46,23 +61,23 @@ def follow(
             waiting = {n: c for n, c in waiting.items() if isinstance(c, Cluster)}
         if not waiting:
             break
-        index, latents = rows.index(shard), rows.sparse(shard).tocsc()
-        timeline, dense = timeline_of(index), cache(partial(rows.dense, shard))
-        for name, each in waiting.items():
-            if isinstance(each, Cluster):
-                whole = FeatureSeries(index, latents[:, each.latents].tocsr())
-            else:
-                whole = FeatureSeries(index, csr_array(each.features(dense(), index.position)))
-            kept = np.flatnonzero(timeline.around(whole.active) & (index.split <= last))
-            parts[name].append(FeatureSeries(index[kept], whole.features[kept]))
+        index = rows.index(shard)
+        timeline = timeline_of(index)
+        for name, features in features_in(rows, shard, waiting).items():
+            active = FeatureSeries(index, features).active
+            kept = np.flatnonzero(timeline.around(active) & (index.split <= last))
+            parts[name].append(FeatureSeries(index[kept], features[kept]))
     return {name: _shortened(own, most) for name, own in parts.items()}
 
 
 def _is_enough(parts: list[FeatureSeries], most: int) -> bool:
     rows = sum(len(part.index) for part in parts)
-    if rows < most or rows >= MOST_EXCESS * most:
-        return rows >= most
-    return sum(len(np.unique(part.index.document)) for part in parts) >= ENOUGH_DOCUMENTS
+    if rows < most:
+        return False
+    if rows >= MOST_EXCESS * most:
+        return True
+    documents = np.unique(np.concatenate([part.index.document for part in parts]))
+    return len(documents) >= ENOUGH_DOCUMENTS
 
 
 def _shortened(parts: list[FeatureSeries], most: int) -> FeatureSeries:

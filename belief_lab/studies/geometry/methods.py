@@ -33,9 +33,10 @@ METHODS = {
 }
 
 
-def propose(config: GeometryConfig, run: Run, rows: Rows, sae: Sae) -> Proposals:
-    used = [
-        (m.recipe, getattr(config, m.section)) for m in METHODS.values() if config.uses(m.section)
+def propose(config: GeometryConfig, run: Run, rows: Rows, sae: Sae | None) -> Proposals:
+    found = [
+        run.stage(method.recipe, rows=rows, sae=sae, settings=getattr(config, method.section))
+        for method in METHODS.values()
+        if config.uses(method.section)
     ]
-    found = [run.stage(recipe, rows=rows, sae=sae, settings=own) for recipe, own in used]
     return Proposals(rows, sae, found)

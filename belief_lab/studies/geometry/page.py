@@ -6,7 +6,7 @@ from typing import Any
 from belief_lab.language.sae_registry import latent_page
 from belief_lab.report.page import render
 from belief_lab.runs.store import read_arrays, read_json
-from belief_lab.studies.geometry.maths.belief_like import CLAIMS
+from belief_lab.states.verdict import CLAIMS
 from belief_lab.studies.geometry.maths.controls import CONTROLS
 from belief_lab.studies.geometry.report import (
     figures,

@@ -35,7 +35,7 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
         f"Search: {sum(clusters):,} clusters and as many nulls. They take {networks:,} AANets, in"
         f" banks of up to {config.aanet.bank_size:,}, within about {bank / GB:.1f} GB."
     )
-    lines = [line] * (bool(clusters) and not config.confirm.run)
+    lines = [line] if clusters and not config.confirm.run else []
     disk = outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets)
     plan = base.then(Plan(lines, LIBRARIES + clustering, disk))
     plan = plan.then(plan_work(config.trainer, bank - LIBRARIES))

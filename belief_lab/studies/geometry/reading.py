@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import vstack
 
-from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.errors import require
+from belief_lab.datamodules.rows import RowIndex
+from belief_lab.errors import UserError, require
 from belief_lab.language.excerpts import pieces, spelling
 from belief_lab.language.models import load_model, start_token
 from belief_lab.language.reader import Model
 from belief_lab.language.saes import encode, load_sae
 from belief_lab.runs.launch import hardware
-from belief_lab.runs.store import read_arrays
 from belief_lab.settings.common import TrainerSettings
+from belief_lab.states.state import State
+from belief_lab.studies.geometry.as_state import as_state, state_dimensions
 from belief_lab.studies.geometry.maths.candidates import Cluster
 from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stored import StoredRun
@@ -29,7 +30,7 @@ class Reading:
     tokens: list[str]
     """Each token's text."""
     state: np.ndarray = field(repr=False)
-    """(tokens, K − 1): linear coordinates after each token."""
+    """(tokens, dimensions): linear coordinates. The simplex spans the first K − 1."""
     weights: np.ndarray = field(repr=False)
     """(tokens, K). They sum to 1, and are negative outside the simplex."""
     active: np.ndarray = field(repr=False)
@@ -54,11 +55,18 @@ class RunReader:
 
     @cached_property
     def sae(self) -> Any:
-        return load_sae(self.run.sae().path)
+        if not (sae := self.run.sae()):
+            raise UserError("This run has no SAE, since it asked for no clusters.")
+        return load_sae(sae.path)
+
+    def state(self, name: str) -> State:
+        self.run.entry(name)  # a wrong id is refused before the model loads
+        return as_state(self.run, name, self.model)
 
     def read(self, texts: Sequence[Any], name: str) -> list[Reading]:
-        fitted = Fitted.of(read_arrays(self.run.candidate_file(name)))
-        return [self._read(self._tokens(text), fitted) for text in texts]
+        fitted = self.run.fitted(name)
+        dimensions = state_dimensions(self.run.result(name), fitted)
+        return [self._read(self._tokens(text), fitted, dimensions) for text in texts]
 
     def _tokens(self, text: Any) -> list[int]:
         if (tokenizer := self.model.tokenizer) is not None:
@@ -76,13 +84,13 @@ class RunReader:
         )
         return ids.tolist()
 
-    def _read(self, ids: list[int], fitted: Fitted) -> Reading:
+    def _read(self, ids: list[int], fitted: Fitted, dimensions: int) -> Reading:
         """A long text is read in chunks, each of which starts afresh."""
         config, tokenizer, candidate = self.run.config, self.model.tokenizer, fitted.candidate
         opening = [] if tokenizer is None else [start_token(tokenizer)]
         chunk, position = np.divmod(np.arange(len(ids)), config.data.context - len(opening))
         position += len(opening)
-        chunks = np.full((chunk[-1] + 1, position.max() + 1), sum(opening))
+        chunks = np.full((chunk[-1] + 1, position.max() + 1), opening[0] if opening else 0)
         real = np.zeros(chunks.shape, bool)
         chunks[chunk, position], real[chunk, position] = ids, True
         [stream] = self.model.gather(chunks, [config.model.hook], real)
@@ -93,7 +101,8 @@ class RunReader:
         names = [f" {token}" for token in ids] if tokenizer is None else pieces(tokenizer, ids)
         weights = fitted.simplex.weights(features)
         skipped = spelling(tokenizer, ids, config.data.skip_tokens if tokenizer else [])
-        return Reading(names, fitted.state(features), weights, features.any(1) & ~skipped)
+        state = fitted.simplex.frame(features)[:, :dimensions]
+        return Reading(names, state, weights, features.any(1) & ~skipped)
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,7 @@ class StoredRows:
 
     stream: np.ndarray = field(repr=False)
     latents: Any = field(repr=False)
-    """A SciPy sparse array."""
+    """A SciPy sparse array; None if the run has no SAE."""
     tokens: np.ndarray
     documents: np.ndarray
     positions: np.ndarray
@@ -111,10 +120,12 @@ class StoredRows:
     """0 for fit, 1 for select and 2 for test."""
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
+    def of(cls, run: StoredRun) -> Self:
+        rows, latents = run.rows(), None
         index = RowIndex.concatenate(map(rows.index, rows.dense_shards))
         stream = np.concatenate([rows.dense(shard) for shard in rows.dense_shards])
-        latents = vstack([rows.sparse(shard) for shard in rows.dense_shards], format="csr")
+        if run.sae():
+            latents = vstack([rows.sparse(shard) for shard in rows.dense_shards], format="csr")
         chunk = np.unique(np.c_[index.shard, index.chunk], axis=0, return_inverse=True)[1]
         _, first, document = np.unique(index.document, return_index=True, return_inverse=True)
         context = rows.chunks(0).tokens.shape[1]

@@ -1,16 +1,18 @@
 """What a geometry run finds. These are the keys of its `results.json`."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from belief_lab.datamodules.rows import TokenCounts
 from belief_lab.runs.results import INLINE, Joined
+from belief_lab.states.memory import Memory
+from belief_lab.states.verdict import Verdict
 from belief_lab.stats.arrays import Absent, Array
+from belief_lab.stats.claims import Claim
 from belief_lab.steps.toy import ToyScores
 from belief_lab.studies.geometry.analysis_settings import VerdictSettings
-from belief_lab.studies.geometry.maths.coordinates import Memory
 from belief_lab.studies.geometry.maths.published import Divergence, Published
 from belief_lab.studies.geometry.maths.recovery import Recovery
-from belief_lab.studies.geometry.maths.verdict import Outcome
 from belief_lab.studies.geometry.stages.archetypes import Search
 from belief_lab.studies.geometry.stages.health import Health
 from belief_lab.studies.geometry.steering.scores import HitRates
@@ -70,7 +72,7 @@ class Measured:
     active_share: float
     test_rows: int
     test_documents: int
-    controls: dict[str, Outcome]
+    controls: dict[str, Claim]
     published: Published
     kl: Divergence
     shuffled_latents: Absent[Repeat] = None
@@ -174,6 +176,19 @@ class Verdicts:
     mixture_p_holm: float | None
     mixture_reason: str
 
+    @classmethod
+    def of(cls, belief: Verdict, shape: Verdict) -> Self:
+        return cls(
+            belief_like=belief.holds,
+            p=belief.p,
+            p_holm=belief.p_holm,
+            reason=belief.reason,
+            mixture=shape.holds,
+            mixture_p=shape.p,
+            mixture_p_holm=shape.p_holm,
+            mixture_reason=shape.reason,
+        )
+
 
 @dataclass(frozen=True)
 class VertexTokens:
@@ -207,8 +222,14 @@ class CandidateResult(Joined):
     ranked: Ranked = field(metadata=INLINE)
     measured: Measured = field(metadata=INLINE)
     verdict: Verdicts = field(metadata=INLINE)
-    dynamics: dict[str, Outcome]
+    dynamics: dict[str, Claim]
     memory: Memory | None
+    margins: dict[str, float] = field(default_factory=dict)
+    """For each claim of `dynamics`, the effect that its whole interval had to exceed."""
+    strongest_null: Absent[str] = None
+    """The null that raised the margin of `carried`, if one did."""
+    part_of: Absent[str] = None
+    """Another belief-like candidate that holds this one's state. The two are one finding."""
     meaning: Absent[Meaning] = None
     steering: TextSteering | ToySteering | Steering = Steering(reason="It was not steered.")
     truth: Absent[Alignment] = None
@@ -249,13 +270,8 @@ class About(Joined):
     name: str | None = None
     fingerprint: Absent[str] = None
     site: Absent[str] = None
-
-
-@dataclass(frozen=True)
-class SlowLayer:
-    site: str
-    autocorrelation: list[float]
-    """Of its slowest directions, on select documents."""
+    data: str | None = None
+    """The corpus or file as it was named, or the process's components."""
 
 
 @dataclass(frozen=True)
@@ -266,7 +282,6 @@ class Background:
     model: Absent[ToyScores] = None
     sae: Absent[Health] = None
     recovery: Absent[Recoveries] = None
-    slow_layers: Absent[list[SlowLayer]] = None
     confirms: Absent[str] = None
 
 
@@ -277,8 +292,17 @@ class SearchCounts:
 
 
 @dataclass(frozen=True)
+class EarlierResult:
+    """What the run that is being confirmed found of a candidate."""
+
+    belief_like: bool | None
+    dynamics: dict[str, Claim]
+
+
+@dataclass(frozen=True)
 class Results(Joined):
     background: Background = field(metadata=INLINE)
     search: SearchCounts
     verdict: VerdictSettings
     candidates: list[CandidateResult]
+    earlier: Absent[dict[str, EarlierResult]] = None

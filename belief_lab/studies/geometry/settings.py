@@ -67,6 +67,11 @@ class GeometryConfig(Sources, Config):
         return self.subject == "language" if enabled is None else enabled
 
     @property
+    def needs_sae(self) -> bool:
+        """An SAE is trained only for clusters. A pretrained one also describes subspaces."""
+        return self.clustering.enabled or self.sae.is_pretrained
+
+    @property
     def subject(self) -> Literal["process", "language", "arrays"]:
         if self.process.components:
             return "process"

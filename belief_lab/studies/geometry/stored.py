@@ -12,11 +12,15 @@ from belief_lab.language.saes import Sae
 from belief_lab.runs.files import checksum
 from belief_lab.runs.folder import read_results
 from belief_lab.runs.outputs import CONFIG, relocated, written_in
+from belief_lab.runs.results import restored
 from belief_lab.runs.stages import R, damaged_files
+from belief_lab.runs.store import read_arrays
 from belief_lab.settings.files import parse_yaml
 from belief_lab.settings.parse import build_config
 from belief_lab.steps.toy import Toy
+from belief_lab.studies.geometry.results import CandidateResult
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.stages.simplices import Fitted
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,20 @@ class StoredRun:
         )
         return handle.open(path)
 
+    def result(self, name: str) -> CandidateResult:
+        return restored(CandidateResult, self.entry(name))
+
+    def fitted(self, name: str) -> Fitted:
+        return Fitted.of(read_arrays(self.candidate_file(name)))
+
+    def entry(self, name: str) -> dict[str, Any]:
+        """A candidate's part of `results.json`."""
+        known = {entry["id"]: entry for entry in self.results["candidates"]}
+        require(name in known, f"This run has no candidate {name!r}; it has {', '.join(known)}.")
+        return known[name]
+
     def candidate_file(self, name: str) -> Path:
-        ids = [entry["id"] for entry in self.results["candidates"]]
-        require(name in ids, f"This run has no candidate {name!r}; it has {', '.join(ids)}.")
-        path = self.folder / "candidates" / f"{name}.safetensors"
+        path = self.folder / "candidates" / f"{self.entry(name)['id']}.safetensors"
         known = written_in(self.folder).checksums.get(f"candidates/{path.name}")
         intact = path.is_file() and known in (None, checksum(path))  # format 1 has no checksums
         require(intact, f"{path} is missing or damaged; run the earlier command again.")
@@ -76,8 +90,11 @@ class StoredRun:
         )
         return source
 
-    def sae(self) -> Sae:
-        return self.stage("sae", Sae)
+    def sae(self) -> Sae | None:
+        """None if the run asked for no clusters, and so trained none."""
+        if "confirms" in self.results:
+            return StoredRun.open(self.results["confirms"]).sae()
+        return self.stage("sae", Sae) if "sae" in self.results["stages"] else None
 
     def rows(self) -> Rows:
         labels = self.results["stages"]

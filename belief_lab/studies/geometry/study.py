@@ -4,14 +4,18 @@ from dataclasses import replace
 
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
+from belief_lab.studies.geometry.analysis_settings import VerdictSettings
+from belief_lab.studies.geometry.conclusions import conclude, nested_finds
 from belief_lab.studies.geometry.outputs import OUTPUTS, write_outputs
 from belief_lab.studies.geometry.report.findings import headlines, summary
-from belief_lab.studies.geometry.results import Ranked, Results, SearchCounts
+from belief_lab.studies.geometry.results import CandidateResult, Ranked, Results, SearchCounts
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.stages.assessment import assess, conclude
+from belief_lab.studies.geometry.stages.assessment import Tests, assess
 from belief_lab.studies.geometry.stages.confirmation import Earlier, copy_candidates
 from belief_lab.studies.geometry.stages.ranking import fit_leading
+from belief_lab.studies.geometry.stages.swaps import Swaps
 from belief_lab.studies.geometry.stages.targets import Shortlist, sample_rows
+from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects import subject_of
 
 __all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
@@ -20,16 +24,18 @@ __all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
 def plan(config: GeometryConfig) -> Plan:
     ids = [c.proposal.id for c in Earlier.open(config).candidates] if config.confirm.run else []
     planned = subject_of(config).plan()
-    if not ids:
-        return planned
-    lines = [line for line in planned.lines if not line.startswith("SAE:")]
-    return replace(planned, lines=[*lines, f"Confirming, with their SAE frozen: {', '.join(ids)}."])
+    lines = planned.lines
+    if ids or not config.needs_sae:
+        lines = [line for line in lines if not line.startswith("SAE:")]
+    if ids:
+        lines = [*lines, f"Confirming, frozen as they were found: {', '.join(ids)}."]
+    return replace(planned, lines=lines)
 
 
 def run(config: GeometryConfig, run: Run) -> Results:
     subject, searched = subject_of(config), list[Ranked]()
-    if config.confirm.run:
-        earlier = Earlier.open(config)
+    earlier = Earlier.open(config) if config.confirm.run else None
+    if earlier:
         rows, background = subject.reread(run, earlier)
         chosen, reported = [*earlier.candidates, *earlier.nulls], earlier.candidates
         fits = run.stage(copy_candidates, files=earlier.files())
@@ -44,12 +50,32 @@ def run(config: GeometryConfig, run: Run) -> Results:
     targets = subject.targets(run, tested)
     tests = run.stage(assess, tested=tested, targets=targets, verdict=config.verdict)
     updates, swaps = subject.updating(run, tested, targets)
-    tried = conclude(run.job, chosen, tests, updates, swaps, config.verdict)
-    tried, examples = subject.examine(run, tested, targets, tried)
-    tried, tested = tried[: len(reported)], replace(tested, ids=ids[: len(reported)])
+    found = _with_verdicts(run, chosen, tested, tests, updates, swaps, config.verdict)
+    found, examples = subject.examine(run, tested, targets, found)
+    found, tested = found[: len(reported)], replace(tested, ids=ids[: len(reported)])
 
     real = [each for each in searched if not each.proposal.is_null]
     counts = SearchCounts(len(real), sum(not each.rank for each in real))
-    results = Results(background, counts, config.verdict, tried)
+    results = Results(
+        background, counts, config.verdict, found, earlier.results() if earlier else None
+    )
     write_outputs(run.outbox, results, searched, tested, targets, tests, examples)
     return results
+
+
+def _with_verdicts(
+    run: Run,
+    chosen: list[Ranked],
+    tested: Shortlist,
+    tests: Tests,
+    updates: Updates,
+    swaps: Swaps | None,
+    settings: VerdictSettings,
+) -> list[CandidateResult]:
+    measured = {name: tests.file(name).read()[0] for name in tested.ids}
+    updating = {name: updates.read(name) for name in tested.ids}
+    helps = {name: swaps.file(name).read() for name in tested.ids} if swaps else {}
+    found = conclude(run.job, chosen, measured, updating, helps, settings)
+    finds = [e.id for e in found if e.verdict.belief_like and not e.ranked.proposal.is_null]
+    part_of = nested_finds(tested.rows, {n: tested.fitted(n).candidate for n in finds}, updating)
+    return [replace(each, part_of=part_of.get(each.id)) for each in found]

@@ -15,9 +15,9 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
 from belief_lab.runs.store import read_json
+from belief_lab.states.tokens import HUGE_NORM
 from belief_lab.stats.splits import Split
 from belief_lab.steps.toy import Toy
-from belief_lab.studies.geometry.stages.activations import HUGE_NORM
 from belief_lab.studies.tracking.maths.documents import Rows
 from belief_lab.studies.tracking.texts import Texts, next_token
 

@@ -12,9 +12,8 @@ from belief_lab.fit import main
 from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
-from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.stages.simplices import Fitted
-from belief_lab.studies.geometry.stages.targets import Samples, Targets, choose_targets
+from belief_lab.studies.geometry.stages.targets import Samples, Targets
 from belief_lab.studies.geometry.stored import StoredRun
 from tests import tiny_models
 from tests.browser import check_report
@@ -51,12 +50,6 @@ def test_the_gemma_study_runs_and_its_targets_are_hugging_faces(
     np.testing.assert_allclose(
         found["targets"][:20], np.array(expected)[:, found["tokens"][0]], atol=tolerance
     )
-
-
-def test_the_controls_targets_leave_out_tokens_that_are_never_predicted():
-    logs = np.array([[-1, -2, -3, -30], [-1.1, -4, -4, -50]])
-    chosen = choose_targets(logs, TestSettings(targets=2, likely_tokens=3))
-    assert chosen.tolist() == [[1, 2], [3, 1]]
 
 
 @pytest.fixture(scope="module")

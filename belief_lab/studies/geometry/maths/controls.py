@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from belief_lab.states.gains import LEAST_GROUPS
+from belief_lab.states.hard import hard_states
 from belief_lab.stats.regression import lookup, principal_axes
 from belief_lab.stats.resampling import Effect, group_sums, least_share
 from belief_lab.stats.ridge import least_squares
@@ -15,7 +17,6 @@ from belief_lab.studies.geometry.maths.curves import is_closed, place_on_curve
 from belief_lab.studies.geometry.maths.evidence import Evidence, Simplex
 from belief_lab.studies.geometry.maths.hulls import COVERAGE, Hulls
 
-LEAST_DOCUMENTS = 30
 SHUFFLES = 4
 SEGMENT = "with two vertices it is a line, which has one dimension and no corners"
 
@@ -49,7 +50,7 @@ def multidimensional(evidence: Evidence, rng: np.random.Generator) -> Effect:
 def graded(evidence: Evidence, rng: np.random.Generator) -> Effect:
     """What the weights add to the nearest vertex, and to a few hard states seen in noise."""
     plane, k = evidence.points[:, : evidence.k - 1], evidence.k
-    states = [rivals.hard_states(plane, n, evidence.train, rng) for n in (k, k + 1)]
+    states = [hard_states(plane, n, evidence.train, rng) for n in (k, k + 1)]
     return _added_to(evidence, [rivals.nearest_vertex(evidence.weights), *states])
 
 
@@ -61,7 +62,7 @@ def contextual(evidence: Evidence, rng: np.random.Generator) -> Effect:
     _, cell, sizes = np.unique(2 * evidence.tokens + train, return_inverse=True, return_counts=True)
     shared = sizes[cell] > 1
     documents = len(np.unique(evidence.documents[shared & ~train]))
-    if documents < LEAST_DOCUMENTS or (shared & train).sum() < LEAST_DOCUMENTS:
+    if documents < LEAST_GROUPS or (shared & train).sum() < LEAST_GROUPS:
         raise CannotRun("too few rows share a token")
     within = both - lookup(cell, both, np.ones(len(both), bool))
     x, y = np.split(within, [evidence.k], axis=1)

@@ -6,9 +6,6 @@ Each is a design matrix (rows, columns) for all rows, made from the rows that `t
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
-from sklearn.cluster import KMeans
 from sklearn.preprocessing import PolynomialFeatures
 
 from belief_lab.stats.regression import principal_axes
@@ -54,16 +51,6 @@ def star(weights: np.ndarray) -> np.ndarray:
 
 def nearest_vertex(weights: np.ndarray) -> np.ndarray:
     return np.eye(weights.shape[1])[weights.argmax(1)]
-
-
-def hard_states(
-    points: np.ndarray, count: int, train: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """The chance of each of `count` hard states, if the cloud were those states seen in noise."""
-    count = min(count, len(np.unique(points[train], axis=0)))
-    states = KMeans(count, n_init=4, random_state=rng.integers(2**31)).fit(points[train])
-    variance = max(states.inertia_ / points[train].size, 1e-9)
-    return softmax(-cdist(points, states.cluster_centers_, "sqeuclidean") / (2 * variance), axis=1)
 
 
 def _functions_of(summaries: np.ndarray, train: np.ndarray) -> np.ndarray:

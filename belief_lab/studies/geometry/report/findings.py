@@ -3,7 +3,7 @@
 from typing import Any
 
 from belief_lab.studies.geometry.methods import METHODS
-from belief_lab.studies.geometry.stages.updating import NO_TOKENS, UNORDERED
+from belief_lab.studies.geometry.updating import NO_TOKENS, UNORDERED
 
 Entry = dict[str, Any]
 TITLES = {name: method.title for name, method in METHODS.items()}

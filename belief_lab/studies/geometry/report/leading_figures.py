@@ -99,7 +99,8 @@ def claims(entry: Entry) -> Figure | None:
     if not measured:
         return None
     figure, [[axes]] = panels(height=0.9 + 0.22 * len(measured))
-    effects, leasts = ([c[key] for c in measured.values()] for key in ("effect", "least"))
+    effects = [c["effect"] for c in measured.values()]
+    leasts = [entry["margins"].get(name, 0) for name in measured]
     rows, passed = np.arange(len(measured)), np.array([c["passed"] for c in measured.values()])
     axes.hlines(rows, *np.transpose([c["interval"] for c in measured.values()]), INK)
     for own, face, label in ((passed, INK, "shown"), (~passed, "white", "not shown")):

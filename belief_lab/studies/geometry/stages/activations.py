@@ -12,10 +12,9 @@ from belief_lab.language.wiring import is_causal
 from belief_lab.runs import console
 from belief_lab.runs.files import File, as_array
 from belief_lab.runs.stages import Job, stage
+from belief_lab.states.tokens import HUGE_NORM
 from belief_lab.stats.splits import Split
 
-HUGE_NORM = 10
-"""A row of text this many times longer than its shard's median is an attention sink."""
 left_out = as_array().each("left_out-{:05d}")
 """A dense shard's BOS and sink rows, which only a pass that resumes from the site needs."""
 
@@ -35,11 +34,12 @@ def extract(
     dense = len(tokens.shards) if dense_tokens is None else _first_shards(tokens, dense_tokens)
 
     def files(shard: int) -> list[File]:
-        return [
-            out.index(shard),
-            *[out.dense(shard), left_out(out, shard)] * (shard < dense),
-            *[out.latents(shard)] * bool(sae),
-        ]
+        written: list[File] = [out.index(shard)]
+        if shard < dense:
+            written += [out.dense(shard), left_out(out, shard)]
+        if sae:
+            written.append(out.latents(shard))
+        return written
 
     if not (shards := job.to_do(tokens.shards, files)):
         return

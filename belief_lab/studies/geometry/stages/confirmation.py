@@ -2,17 +2,18 @@
 
 import shutil
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from typing import Any, Self
 
 import numpy as np
 
 from belief_lab.datamodules.rows import Chunks, Tokens
 from belief_lab.errors import require
+from belief_lab.language.models import model_source
 from belief_lab.runs.files import adapter
+from belief_lab.runs.results import restored
 from belief_lab.runs.stages import Job, Source, stage
 from belief_lab.stats.splits import Split, assign_splits
-from belief_lab.studies.geometry.results import Proposal, Ranked
+from belief_lab.studies.geometry.results import EarlierResult, Proposal, Ranked
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.simplices import Fits
 from belief_lab.studies.geometry.stored import StoredRun
@@ -47,6 +48,12 @@ class Earlier:
             config.subject == "language" or config.seed != before.seed,
             "The same seed would draw the same sequences; confirm with another --seed.",
         )
+        if config.subject == "language":
+            require(
+                model_source(str(config.model.name)).fingerprint
+                == run.results["subject"]["fingerprint"],
+                f"model.name is not the model, or not the revision, that {run.folder} studied.",
+            )
         known = {entry["id"]: entry for entry in run.results["candidates"]}
         found = [name for name, e in known.items() if e["belief_like"] and not e["is_null"]]
         ids = list(dict.fromkeys(config.confirm.candidates)) or found
@@ -60,18 +67,24 @@ class Earlier:
         nulls = [_ranked(entry) for entry in strongest.values()]
         return cls(run, [_ranked(known[name]) for name in ids], nulls)
 
+    def results(self) -> dict[str, EarlierResult]:
+        ids = [each.proposal.id for each in self.candidates]
+        return {name: restored(EarlierResult, self.run.entry(name)) for name in ids}
+
     def files(self) -> dict[str, Source]:
         ids = [each.proposal.id for each in [*self.candidates, *self.nulls]]
         return {name: Source.of(self.run.candidate_file(name)) for name in ids}
 
 
 def _carried(entry: dict[str, Any]) -> float:
-    return entry.get("dynamics", {}).get("carried", {}).get("effect") or 0.0
+    return entry["dynamics"].get("carried", {}).get("effect") or 0.0
 
 
 def _ranked(entry: dict[str, Any]) -> Ranked:
     proposal = adapter(Proposal).validate_python(entry)
-    return Ranked(proposal, entry["n_vertices"], None, entry["rank"], entry["passed_filter"])
+    return Ranked(
+        proposal, entry["n_vertices"], rank=entry["rank"], passed_filter=entry["passed_filter"]
+    )
 
 
 @stage("frozen", seeded=False)
@@ -80,18 +93,18 @@ def copy_candidates(job: Job, out: Fits, *, files: dict[str, Source]) -> None:
         shutil.copyfile(file.location, out.file(name).path)
 
 
-def seen_documents(tokens: Tokens, earlier: Tokens) -> set[int]:
-    """Those that open as one of the earlier run's did, whatever the length of its chunks."""
+def seen_groups(tokens: Tokens, earlier: Tokens) -> set[int]:
+    """Those with a document that opens as one of the earlier run's did."""
     size = min(each.chunks(0).read().tokens.shape[1] for each in (tokens, earlier))
-    known = set(_openings(earlier, size).values())
-    return {document for document, opening in _openings(tokens, size).items() if opening in known}
+    known = {opening for _, opening in earlier.openings(size)}
+    return {group for group, opening in tokens.openings(size) if opening in known}
 
 
 @stage("new_tokens")
 def leave_out_seen(job: Job, out: Tokens, *, tokens: Tokens, earlier: Tokens) -> None:
-    """The documents that the earlier run did not draw, numbered and split afresh."""
+    """The groups that the earlier run did not draw from, numbered and split afresh."""
     summary = tokens.summary.read()
-    new = np.setdiff1d(np.arange(summary.documents), list(seen_documents(tokens, earlier)))
+    new = np.setdiff1d(np.arange(summary.documents), list(seen_groups(tokens, earlier)))
     require(
         len(new) >= len(Split),
         f"{1 - len(new) / summary.documents:.0%} of this text was in the earlier run; confirm on"
@@ -104,14 +117,6 @@ def leave_out_seen(job: Job, out: Tokens, *, tokens: Tokens, earlier: Tokens) ->
             documents = np.searchsorted(new, own.document)
             splits, total = assign_splits(documents, job.seed), total + (own.length - 1).sum()
             out.chunks(len(out.shards)).write(replace(own, document=documents, split=splits))
-    out.summary.write(replace(summary, tokens=int(total), documents=len(new)))
-
-
-def _openings(tokens: Tokens, size: int) -> dict[int, bytes]:
-    found: dict[int, bytes] = {}
-    for chunks in (tokens.chunks(shard).read() for shard in tokens.shards):
-        for ids, length, document in zip(
-            chunks.tokens, chunks.length, chunks.document, strict=True
-        ):
-            found.setdefault(int(document), sha256(ids[: min(length, size)].tobytes()).digest())
-    return found
+    note = f"Of those groups, the {len(new):,} that hold no text of the earlier run are kept."
+    grouping = [*(summary.grouping or []), note]
+    out.summary.write(replace(summary, tokens=int(total), documents=len(new), grouping=grouping))

@@ -28,6 +28,14 @@ class Dictionary:
     health: Health
 
 
+def read_stream(
+    run: Run, source: ModelSource, tokens: Tokens, site: Site, prefix: str = ""
+) -> Rows:
+    """Rows without latents."""
+    reading = extract.named(f"{prefix}activations")
+    return Rows(tokens, run.stage(reading, source=source, tokens=tokens, site=site))
+
+
 def read_rows(
     run: Run, source: ModelSource, tokens: Tokens, config: Sources, prefix: str = ""
 ) -> Dictionary:
@@ -40,8 +48,10 @@ def read_rows(
         if not (claims.model and claims.site):
             notes = ["The SAE does not name both its model and its site, so that was not checked."]
     else:
-        reading, training = extract.named(f"{prefix}activations"), train_sae.named(f"{prefix}sae")
-        rows = Rows(tokens, run.stage(reading, source=source, tokens=tokens, site=site))
+        rows, training = (
+            read_stream(run, source, tokens, site, prefix),
+            train_sae.named(f"{prefix}sae"),
+        )
         sae = run.stage(training, rows=rows, settings=settings.training, source=source, site=site)
         latents = run.stage(encode_rows.named(f"{prefix}latents"), rows=rows, sae=sae)
         rows = replace(rows, latents=latents)
@@ -52,10 +62,11 @@ def read_rows(
         f"{prefix.replace('_', ' ')}SAE: {health.variance_explained:.1%} of held-out variance at"
         f" L0 {health.l0:.1f}; {health.rows:,} rows, leaving out {health.bos_rows:,} BOS and"
         f" {health.huge_norm_rows:,} of huge norm.",
-        *[f"data.skip_tokens leaves out {health.skipped_rows or 0:,} more."]
-        * bool(config.data.skip_tokens),
-        *(f"Warning: {warning}" for warning in health.warnings),
     )
+    if config.data.skip_tokens:
+        console.say(f"data.skip_tokens leaves out {health.skipped_rows or 0:,} more.")
+    for warning in health.warnings:
+        console.say(f"Warning: {warning}")
     if Normalising.of(sae.config).kind != "none":
         sae = run.stage(scale_decoder.named(f"{prefix}scaled_sae"), rows=rows, sae=sae)
     return Dictionary(rows, sae, health)

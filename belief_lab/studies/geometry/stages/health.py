@@ -57,25 +57,44 @@ def measure_health(
         kept, chunks = kept + latents.shape[0], chunks + len(own.length)
         positions += own.length.sum()
         skipped += 0 if own.skipped is None else int(own.skipped.sum())
-    bos, dead = chunks * bool(rows.tokens.summary.read().bos), float(np.mean(firings == 0))
-    scores = reconstruction_scores(rows, weights, normalising)
-    losses = _losses(load_model(source, job), site, rows, weights, normalising)
-    warnings = _warnings(scores[0], losses[1] - losses[0], dead)
-    counts = kept, bos, positions - kept - bos - skipped, len(firings)
-    page = sae.config.get("neuronpedia_id")
-    out.health.write(Health(*counts, dead, *scores, *losses, warnings, page, skipped or None))
+    bos, dead = chunks if rows.tokens.summary.read().bos else 0, float(np.mean(firings == 0))
+    explained, cosine, l0 = reconstruction_scores(rows, weights, normalising)
+    clean, spliced, scored = _losses(load_model(source, job), site, rows, weights, normalising)
+    health = Health(
+        rows=kept,
+        bos_rows=bos,
+        huge_norm_rows=positions - kept - bos - skipped,
+        latents=len(firings),
+        dead_share=dead,
+        variance_explained=explained,
+        cosine=cosine,
+        l0=l0,
+        loss_clean=clean,
+        loss_spliced=spliced,
+        loss_tokens=scored,
+        warnings=_warnings(explained, spliced - clean, dead),
+        neuronpedia=sae.config.get("neuronpedia_id"),
+        skipped_rows=skipped or None,
+    )
+    out.health.write(health)
 
 
 def _warnings(explained: float, loss_added: float, dead_share: float) -> list[str]:
-    found = {
-        f"Poor reconstruction: the SAE explains {explained:.0%} of held-out variance, so its"
-        " latents miss much of what the model holds. Train it for longer or on more tokens, or"
-        " check that it was made for this model and site.": explained < LEAST_EXPLAINED,
-        f"Poor reconstruction: with it spliced in, the model's loss rises by {loss_added:.2f}"
-        " nats.": loss_added > MOST_LOSS_ADDED,
-        f"{dead_share:.0%} of the SAE's latents never fire on this corpus.": dead_share > MOST_DEAD,
-    }
-    return [warning for warning, holds in found.items() if holds]
+    found = []
+    if explained < LEAST_EXPLAINED:
+        found.append(
+            f"Poor reconstruction: the SAE explains {explained:.0%} of held-out variance, so its"
+            " latents miss much of what the model holds. Train it for longer or on more tokens, or"
+            " check that it was made for this model and site."
+        )
+    if loss_added > MOST_LOSS_ADDED:
+        found.append(
+            f"Poor reconstruction: with it spliced in, the model's loss rises by {loss_added:.2f}"
+            " nats."
+        )
+    if dead_share > MOST_DEAD:
+        found.append(f"{dead_share:.0%} of the SAE's latents never fire on this corpus.")
+    return found
 
 
 def reconstruction_scores(

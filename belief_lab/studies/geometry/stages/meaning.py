@@ -1,33 +1,30 @@
 """What a candidate of a language model stands for: its tokens, its sources and its passages."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from belief_lab.datamodules.rows import RowIndex, Rows
-from belief_lab.language.edits import Edit
 from belief_lab.language.excerpts import pieces
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import FINAL, Model, Start
+from belief_lab.language.reader import Start
 from belief_lab.language.sites import Site
 from belief_lab.language.token_names import token_name
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.states.meaning import LEAST_COUNT, commonest, movers, promoted, source_r2
 from belief_lab.stats.arrays import Array
-from belief_lab.stats.regression import held_out_r2, lookup
 from belief_lab.studies.geometry.feature_series import follow, timeline_of
 from belief_lab.studies.geometry.maths.published import near_vertex
 from belief_lab.studies.geometry.results import Meaning, SourcePlace, VertexTokens
-from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stages.targets import Shortlist
 from belief_lab.studies.geometry.stages.updating import Embeddings
 
-SHOWN_TOKENS, SHOWN_SOURCES, PASSAGE = 10, 8, 72
+SHOWN_SOURCES, PASSAGE = 8, 72
 PUSHED_CHUNKS, PUSHED_LENGTH = 6, 20
-LEAST_COUNT = 5
-"""A token that the corpus holds fewer times is never listed."""
 ROWS, DRAWN_ROWS = 100_000, 3000
 
 
@@ -79,65 +76,44 @@ def interpret(
     start = Start.of(site, model.read(opening, [site])[0].cpu().numpy())
     for name in console.track(ids, "interpreting"):
         fitted = tested.fitted(name)
-        [track] = follow(rows, {name: fitted.candidate}, ROWS).values()
-        index, timeline = track.index, timeline_of(track.index)
-        test, features = track.active & ~timeline.train, track.features.toarray()
-        if not test.any() or test.sum() == track.active.sum():
+        followed = follow(rows, {name: fitted.candidate}, ROWS)[name]
+        index, active, timeline = followed.index, followed.active, timeline_of(followed.index)
+        test, features = active & ~timeline.train, followed.features.toarray()
+        if not test.any() or test.sum() == active.sum():
             out.file(name).write(None)
             continue
         weights, origin = fitted.simplex.weights(features), _origins(rows, index)
-        vertex = np.where(track.active, near_vertex(weights, tested.settings), -1)
-        lists = [
-            _promoted(model, opening, start, fitted, weights[track.active].mean(0), common),
-            [_commonest(index.token[vertex == k]) for k in range(weights.shape[1])],
-            _movers(index.token, weights, timeline.ahead(1)),
-        ]
+        vertices = np.eye(weights.shape[1])
+        moves = fitted.decode(vertices) - fitted.decode(weights[active].mean(0, keepdims=True))
+        nearest = np.where(active, near_vertex(weights, tested.settings), -1)
+        named = partial(_names, model.tokenizer, index.token)
+        promotes, evidence = (
+            promoted(model, opening, start, moves, common),
+            movers(timeline, weights),
+        )
         words = [
-            [[token_name(model.tokenizer, t, index.token) for t in own] for own in kind]
-            for kind in lists
+            VertexTokens(
+                promotes=named(promotes[k]),
+                triggers=named(commonest(index.token[nearest == k])),
+                evidence=named(evidence[k]),
+            )
+            for k in range(len(vertices))
         ]
         state = fitted.state(features)
-        places, r2 = _sources(files, origin, state, weights, track.active, timeline.train)
+        places, r2 = _sources(files, origin, state, weights, active, timeline.train)
         drawn = job.rng("drawn", name).permutation(np.flatnonzero(test))[:DRAWN_ROWS]
-        passages = _passages(
-            model.tokenizer, index, np.where(test[:, None], weights, np.nan), origin
+        tested_weights = np.where(test[:, None], weights, np.nan)
+        shown = Illustration(
+            passages=_passages(model.tokenizer, index, tested_weights, origin),
+            state=state[drawn, :3].round(3),
+            sources=origin[drawn],
+            corners=fitted.state(fitted.simplex.features(vertices))[:, :3],
         )
-        corners = fitted.state(fitted.simplex.features(np.eye(weights.shape[1])))
-        shown = Illustration(passages, state[drawn, :3].round(3), origin[drawn], corners[:, :3])
-        out.file(name).write((Meaning([*map(VertexTokens, *words)], places, r2), shown))
+        out.file(name).write((Meaning(words, places, r2), shown))
 
 
-def _promoted(
-    model: Model,
-    chunks: np.ndarray,
-    start: Start,
-    fitted: Fitted,
-    centre: np.ndarray,
-    tokens: np.ndarray,
-) -> list[np.ndarray]:
-    """The tokens whose logits rise most when some text is pushed from the centre to each vertex."""
-    places = fitted.decode(np.r_[[centre], np.eye(len(centre))])
-    pushed, hidden = np.tile(np.arange(chunks.shape[1]) > 0, (len(chunks), 1)), []
-    for move in places - places[0]:
-        edit = Edit(start.site, np.tile(move, (len(chunks), 1, 1)), pushed)
-        hidden.append(model.gather(chunks, [FINAL], pushed, edit, start)[0].mean(0))
-    logits = model.logits(np.array(hidden), tokens).cpu().numpy()
-    return [tokens[np.argsort(logits[0] - own)[:SHOWN_TOKENS]] for own in logits[1:]]
-
-
-def _commonest(tokens: np.ndarray) -> np.ndarray:
-    ids, counts = np.unique(tokens, return_counts=True)
-    return ids[np.argsort(-counts, kind="stable")[:SHOWN_TOKENS]]
-
-
-def _movers(tokens: np.ndarray, weights: np.ndarray, ahead: np.ndarray) -> list[np.ndarray]:
-    """The tokens at which each vertex's weight rises most, on average."""
-    ids, first, counts = np.unique(tokens[ahead + 1], return_index=True, return_counts=True)
-    steps = lookup(
-        tokens[ahead + 1], weights[ahead + 1] - weights[ahead], np.ones(len(ahead), bool)
-    )
-    ids, steps = ids[counts >= LEAST_COUNT], steps[first[counts >= LEAST_COUNT]]
-    return [ids[np.argsort(-rise)[:SHOWN_TOKENS]] for rise in steps.T]
+def _names(tokenizer: Any, corpus: np.ndarray, tokens: np.ndarray) -> list[str]:
+    return [token_name(tokenizer, token, corpus) for token in tokens]
 
 
 def _origins(rows: Rows, index: RowIndex) -> np.ndarray:
@@ -158,17 +134,15 @@ def _sources(
 ) -> tuple[list[SourcePlace], float | None]:
     """Where the largest files' test rows lie, and how well the state tells those files apart."""
     test = active & ~train
-    largest = _commonest(origin[test & (origin >= 0)])[:SHOWN_SOURCES]
+    largest = commonest(origin[test & (origin >= 0)], SHOWN_SOURCES)
     among = active & np.isin(origin, largest)
-    if len(largest) < 2 or not (among & train).any():
+    if (r2 := source_r2(state[among], origin[among], train[among])) is None:
         return [], None
-    places = [
-        SourcePlace(
-            int(n), files[n], int((own := test & (origin == n)).sum()), weights[own].mean(0)
-        )
-        for n in np.sort(largest)
-    ]
-    return places, held_out_r2(state[among], 1.0 * (origin[among, None] == largest), train[among])
+    places = []
+    for number in np.sort(largest).tolist():
+        rows = test & (origin == number)
+        places.append(SourcePlace(number, files[number], int(rows.sum()), weights[rows].mean(0)))
+    return places, r2
 
 
 def _passages(

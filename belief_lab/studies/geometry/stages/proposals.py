@@ -37,21 +37,22 @@ class Proposals:
     """Every method's candidates and nulls, and the rows that they are read from."""
 
     rows: Rows
-    sae: Sae
+    sae: Sae | None
     methods: list[Proposed]
 
     def listing(self) -> list[Proposal]:
         return [proposal for method in self.methods for proposal in method.listing.read()]
 
     def load(self, ids: Iterable[str]) -> dict[str, Candidate]:
-        decoder = self.sae.decoder.read().decoder
         stored: dict[str, dict[str, np.ndarray]] = {name: {} for name in ids}
         for method in self.methods:
             for key, values in method.parts.read().items():
                 name, _, part = key.partition("/")
                 stored.get(name, {})[part] = values
-        for arrays in stored.values():
-            if "latents" in arrays:
+        clusters = [arrays for arrays in stored.values() if "latents" in arrays]
+        if clusters and self.sae:
+            decoder = self.sae.decoder.read().decoder
+            for arrays in clusters:
                 arrays["write"] = decoder[arrays["latents"]]
         return {name: candidate_of(arrays) for name, arrays in stored.items()}
 
@@ -87,7 +88,7 @@ def cluster_latents(
 
 @stage("independent_subspaces")
 def separate_subspaces(
-    job: Job, out: Proposed, *, rows: Rows, sae: Sae, settings: SubspaceSettings
+    job: Job, out: Proposed, *, rows: Rows, sae: Sae | None, settings: SubspaceSettings
 ) -> None:
     x, before, centres = _centred_rows(job, rows, settings.rows)
     found = independent_subspaces(x, before, settings.max_dimension, job.rng("ica"))
@@ -102,17 +103,17 @@ def write_subspaces(
     method: str,
     parts: dict[str, tuple[np.ndarray, np.ndarray]],
     centres: np.ndarray,
-    sae: Sae,
+    sae: Sae | None,
 ) -> None:
     """From what reads and writes each. Nulls are random subspaces of the same dimensions."""
-    decoder, proposed = sae.decoder.read().decoder, {}
+    decoder, proposed = sae.decoder.read().decoder if sae else None, {}
     for is_null in (False, True):
         for number, (name, (read, write)) in enumerate(parts.items()):
             if is_null:
                 read = np.linalg.qr(job.rng("nulls", number).normal(size=read.shape))[0]
                 name, write = NULL_PREFIX + name, read.T
-            within = _latents_within(decoder, write)
-            about = Proposal(name, method, is_null, len(write), None, None, within)
+            within = None if decoder is None else _latents_within(decoder, write)
+            about = Proposal(name, method, is_null, len(write), latents_within=within)
             proposed[name] = about, vars(Subspace(write, read, centres @ read))
     out.write(proposed)
 

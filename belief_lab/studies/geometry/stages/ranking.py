@@ -4,19 +4,20 @@ Each method's candidates are ranked among themselves, and its nulls among themse
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from belief_lab.errors import UserError
 from belief_lab.runs.folder import Run
-from belief_lab.studies.geometry.analysis_settings import VerdictSettings
+from belief_lab.studies.geometry.analysis_settings import AanetSettings, VerdictSettings
 from belief_lab.studies.geometry.maths.elbows import published_filter
 from belief_lab.studies.geometry.results import Ranked, Screen
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.archetypes import Search
 from belief_lab.studies.geometry.stages.proposals import Proposals
 from belief_lab.studies.geometry.stages.simplices import Fits, refit_simplices, search_simplices
-from belief_lab.studies.geometry.stages.updating import is_ordered, screen_candidates
+from belief_lab.studies.geometry.stages.updating import screen_candidates
+from belief_lab.studies.geometry.updating import is_ordered
 
 
 def fit_leading(
@@ -34,8 +35,8 @@ def fit_leading(
 
     ids = [each.proposal.id for each in found if (each.rank or 0) <= count]
     searches = run.stage(search_simplices, proposals=proposals, ids=ids, settings=config.aanet)
-    by_rank = config.aanet.vertices == "rank" and is_ordered(proposals.rows)
-    found = _with_searches(found, searches.read(), config.aanet.max_vertices * by_rank)
+    ordered = is_ordered(proposals.rows.index(0))
+    found = with_searches(found, searches.read(), config.aanet, ordered)
     unfitted = [each for each in found if each.reason]
     found = [each for each in found if not each.reason]
     if not screened:
@@ -79,11 +80,14 @@ def _ranked(found: list[Ranked], merit: Callable[[Ranked], tuple[float, ...]]) -
     return [replace(each, rank=n) for family in ordered for n, each in enumerate(family, 1)]
 
 
-def _with_searches(
-    found: list[Ranked], searches: dict[str, Search | str], most_by_rank: int
+def with_searches(
+    found: list[Ranked],
+    searches: Mapping[str, Search | str],
+    settings: AanetSettings,
+    ordered: bool,
 ) -> list[Ranked]:
     """Add K, and the published filter, which can only compare a family that was fitted whole."""
-    joined = []
+    joined, by_rank = [], settings.vertices == "rank" and ordered
     for family in _families(found):
         own = {each.proposal.id: searches.get(each.proposal.id) for each in family}
         fitted = {name: search for name, search in own.items() if isinstance(search, Search)}
@@ -94,7 +98,9 @@ def _with_searches(
         for each, (name, search) in zip(family, own.items(), strict=True):
             if isinstance(search, Search):
                 rank = search.linear_rank
-                k = rank + 1 if rank and rank < most_by_rank else search.elbow.k
+                k = search.elbow.k
+                if by_rank and rank and rank < settings.max_vertices:
+                    k = rank + 1
                 each = replace(each, n_vertices=k, search=search, passed_filter=passed.get(name))
             joined.append(
                 replace(each, rank=None, reason=search) if isinstance(search, str) else each

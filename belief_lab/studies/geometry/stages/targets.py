@@ -7,11 +7,12 @@ import numpy as np
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.errors import require
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import FINAL, Model
+from belief_lab.language.reader import FINAL, LOGIT_ROWS, Model
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.files import as_arrays, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.states.tokens import CHOOSING_ROWS, choose_targets
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.analysis_settings import TestSettings
 from belief_lab.studies.geometry.maths.published import near_vertex, symmetric_kl, vertex_rows
@@ -19,13 +20,10 @@ from belief_lab.studies.geometry.samples import Sample, draw_samples
 from belief_lab.studies.geometry.stages.activations import stored_start
 from belief_lab.studies.geometry.stages.simplices import Fits, Fitted
 
-CHOOSING_ROWS = 512
-"""Select rows on which the target tokens are chosen."""
 KL_ROWS = 40
 """For each vertex."""
 RANDOM_DIRECTIONS = 128
 """Of the residual stream, kept for the random-subspace control."""
-LOGIT_ROWS = 256
 
 
 class Samples(Stage):
@@ -49,7 +47,7 @@ class Shortlist:
         return self.samples.file(name).read()
 
 
-class Outputs(Stage):
+class FinalStates(Stage):
     file = as_named_arrays().each("outputs-{:05d}")
 
 
@@ -60,7 +58,7 @@ class Predictions:
     targets: np.ndarray
     published_targets: np.ndarray | None = None
     tokens: np.ndarray | None = None
-    """Those of both kinds of target: (2, targets)."""
+    """(2, targets): ours, among the likeliest tokens, and the paper's, among all."""
     random: np.ndarray | None = None
     """Random directions of the residual stream."""
     kl_rows: np.ndarray | None = None
@@ -84,7 +82,7 @@ def sample_rows(
 
 @stage("outputs", parallel="shards", runs_model=True)
 def read_outputs(
-    job: Job, out: Outputs, *, source: ModelSource, site: Site, tested: Shortlist
+    job: Job, out: FinalStates, *, source: ModelSource, site: Site, tested: Shortlist
 ) -> None:
     """For tested rows alone: the last hidden state and the softmax's log normaliser.
 
@@ -110,7 +108,7 @@ def read_outputs(
 
 @stage("targets", parallel="shards", seeded=False, runs_model=True)
 def compute_targets(
-    job: Job, out: Targets, *, source: ModelSource, outputs: Outputs, tested: Shortlist
+    job: Job, out: Targets, *, source: ModelSource, outputs: FinalStates, tested: Shortlist
 ) -> None:
     if not (ids := job.to_do(tested.ids, out.file)):
         return
@@ -121,20 +119,8 @@ def compute_targets(
         out.file(name).write(found)
 
 
-def choose_targets(log_probabilities: np.ndarray, settings: TestSettings) -> np.ndarray:
-    """The tokens that vary most, (2, targets): among the likeliest, and among all as published.
-
-    In GPT-2 the second are tokens that it never predicts, which all rise and fall together. No
-    mixture could show more than one dimension on those, so the controls use the first.
-    """
-    by_spread = np.argsort(-log_probabilities.var(0), kind="stable")
-    likeliest = np.argsort(-log_probabilities.mean(0))[: settings.likely_tokens]
-    likely = by_spread[np.isin(by_spread, likeliest)]
-    return np.stack([likely[: settings.targets], by_spread[: settings.targets]])
-
-
 def _targets(
-    model: Model, fitted: Fitted, sample: Sample, outputs: Outputs, settings: TestSettings
+    model: Model, fitted: Fitted, sample: Sample, outputs: FinalStates, settings: TestSettings
 ) -> Predictions:
     held = _gather(outputs, sample.index)
 
@@ -144,7 +130,9 @@ def _targets(
 
     tokens, test = fitted.target_tokens, sample.index.split == Split.TEST
     if tokens is None:
-        tokens = choose_targets(log_probabilities(np.flatnonzero(~test)[:CHOOSING_ROWS]), settings)
+        known = log_probabilities(np.flatnonzero(~test)[:CHOOSING_ROWS])
+        likely = choose_targets(known, settings.targets, settings.likely_tokens)
+        tokens = np.stack([likely, choose_targets(known, settings.targets, likely=None)])
     vertex = np.where(test, near_vertex(fitted.simplex.weights(sample.features), settings), -1)
     near = vertex_rows(vertex, KL_ROWS)
     ours, published = (log_probabilities(np.arange(len(test)), own) for own in tokens)
@@ -157,7 +145,7 @@ def _places(index: RowIndex) -> np.ndarray:
     return index.chunk.astype(np.int64) << 32 | index.position
 
 
-def _gather(outputs: Outputs, index: RowIndex) -> dict[str, np.ndarray]:
+def _gather(outputs: FinalStates, index: RowIndex) -> dict[str, np.ndarray]:
     held: dict[str, np.ndarray] = {}
     for shard in np.unique(index.shard):
         stored, mine = outputs.file(shard).read(), index.shard == shard

@@ -56,13 +56,16 @@ class _Known:
     train: np.ndarray
 
     @classmethod
-    def read(cls, process: Process, rows: Rows) -> Self:
+    def read(cls, process: Process, proposals: Proposals) -> Self:
+        rows = proposals.rows
         sizes = np.cumsum([len(rows.index(shard)) for shard in rows.dense_shards])
         shards = rows.dense_shards[: np.searchsorted(sizes, SCORED_ROWS) + 1]
         index = RowIndex.concatenate(map(rows.index, shards))
         kept = index.split != Split.SELECT
         dense = np.concatenate([rows.dense(shard) for shard in shards])[kept]
-        latents = vstack([rows.sparse(shard) for shard in shards]).tocsr()[kept].tocsc()
+        latents = csc_array((len(dense), 0))
+        if proposals.sae:
+            latents = vstack([rows.sparse(shard) for shard in shards]).tocsr()[kept].tocsc()
         index = index[kept]
         beliefs = true_beliefs(process, rows, index)
         return cls(index, dense, latents, beliefs, index.split == Split.FIT)
@@ -94,7 +97,7 @@ def score_recovery(
     job: Job, out: Scored, *, process: Process, proposals: Proposals, untrained: Proposals | None
 ) -> None:
     """Each method's recovery, the baselines, and what the figures of the truth need."""
-    known = _Known.read(process, proposals.rows)
+    known = _Known.read(process, proposals)
     test = ~known.train
     by_token = [
         r2(b[test], lookup(known.index.token, b, known.train)[test]) for b in known.beliefs.values()
@@ -107,7 +110,7 @@ def score_recovery(
         draws = [_repartition(clusters, job.rng("partition", n)) for n in range(PARTITIONS)]
         by_chance = float(np.mean([known.recover(d).mean_r2 for d in draws]))
     if untrained:
-        before = _Known.read(process, untrained.rows).recover(_first_clustering(untrained)).mean_r2
+        before = _Known.read(process, untrained).recover(_first_clustering(untrained)).mean_r2
     real = [proposal for proposal in proposals.listing() if not proposal.is_null]
     scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     candidates = proposals.load(p.id for p in real)

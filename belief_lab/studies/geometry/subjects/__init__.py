@@ -34,7 +34,7 @@ class Subject(Protocol):
         """The test of updating, with its causal claim where there is a model."""
 
     def examine(
-        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+        self, run: Run, tested: Shortlist, targets: Targets, results: list[CandidateResult]
     ) -> tuple[list[CandidateResult], Examples]:
         """Add what only this kind of subject can show, such as steering."""
 

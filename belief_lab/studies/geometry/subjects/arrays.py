@@ -4,28 +4,31 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from belief_lab.datamodules.cluster_file import LAYOUT, read_cluster
-from belief_lab.datamodules.rows import Activations, RowIndex, Rows, TokenCounts, Tokens
+from belief_lab.datamodules.rows import Activations, Rows, Tokens
 from belief_lab.errors import UserError, require
 from belief_lab.language.saes import Decoder, Sae
 from belief_lab.runs.files import as_array
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Job, Source, stage
+from belief_lab.states.gains import LEAST_GROUPS
 from belief_lab.stats.splits import Split, split_groups
-from belief_lab.studies.geometry.maths.controls import LEAST_DOCUMENTS
+from belief_lab.studies.geometry.given_cluster import (
+    NAME,
+    cluster_rows,
+    leading_targets,
+    proposal_of,
+)
 from belief_lab.studies.geometry.outputs import Examples
-from belief_lab.studies.geometry.results import About, Background, CandidateResult, Proposal
+from belief_lab.studies.geometry.results import About, Background, CandidateResult
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.banks import bank_bytes
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.proposals import Proposals, Proposed
-from belief_lab.studies.geometry.stages.targets import Predictions, Shortlist, Targets
-from belief_lab.studies.geometry.stages.updating import Updates, assess_updating
-
-NAME = "cluster"
+from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
+from belief_lab.studies.geometry.stages.updating import Updates, assess_candidates
 
 
 @dataclass
@@ -48,17 +51,15 @@ class GivenArrays:
             lines.append("Without `tokens` there is no verdict.")
         if given.positions is None:
             lines.append("Without `positions` there is no verdict, and only shape is tested.")
-        if tested < LEAST_DOCUMENTS:
-            lines.append(
-                f"{tested} groups fall in the test split; a verdict needs {LEAST_DOCUMENTS}."
-            )
+        if tested < LEAST_GROUPS:
+            lines.append(f"{tested} groups fall in the test split; a verdict needs {LEAST_GROUPS}.")
         size = 3 * given.latents.nbytes + given.targets.nbytes + given.decoder.nbytes
         bank = bank_bytes(config.aanet, latents, candidates=1)
         return Plan(lines, GB + 3 * size + bank, 2 * size)
 
     def propose(self, run: Run) -> tuple[Proposals, Background]:
         stored = run.stage(store_cluster, file=Source.of(str(self.config.data.path)))
-        about = About(self.config.subject, stored.summary.read())
+        about = About(self.config.subject, stored.summary.read(), data=self.config.data.path)
         return Proposals(Rows(stored, stored), stored, [stored]), Background(about)
 
     def reread(self, run: Run, earlier: Earlier) -> NoReturn:
@@ -69,7 +70,7 @@ class GivenArrays:
 
     def updating(self, run: Run, tested: Shortlist, targets: Targets) -> tuple[Updates, None]:
         updates = run.stage(
-            assess_updating,
+            assess_candidates,
             tested=tested,
             targets=targets,
             embeddings=None,
@@ -79,9 +80,9 @@ class GivenArrays:
         return updates, None
 
     def examine(
-        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+        self, run: Run, tested: Shortlist, targets: Targets, results: list[CandidateResult]
     ) -> tuple[list[CandidateResult], Examples]:
-        return tried, Examples()
+        return results, Examples()
 
 
 class StoredCluster(Tokens, Activations, Sae, Proposed):
@@ -90,32 +91,17 @@ class StoredCluster(Tokens, Activations, Sae, Proposed):
 
 @stage("arrays")
 def store_cluster(job: Job, out: StoredCluster, *, file: Source) -> None:
-    """Each row is its own chunk. What the file does not say of a row is −1."""
     given = read_cluster(file.location)
-    rows, width = given.latents.shape
-    unknown, related = np.full(rows, -1), given.related()
-    groups = related.take(given.groups)
-    index = RowIndex(
-        shard=np.zeros(rows, int),
-        chunk=np.arange(rows),
-        position=unknown if given.positions is None else given.positions,
-        token=unknown if given.tokens is None else given.tokens,
-        previous=unknown,
-        document=groups.ids,
-        split=split_groups(groups, job.seed),
-    )
-    out.index(0).write(index)
-    out.latents(0).write(csr_array(given.latents))
+    rows, counts = cluster_rows(given, job.seed)
+    out.index(0).write(rows.index(0))
+    out.latents(0).write(rows.latents)
     out.decoder.write(Decoder(given.decoder, np.zeros(given.decoder.shape[1])))
     out.targets.write(given.targets)
-    out.summary.write(TokenCounts(rows, groups.count, grouping=related.describe("documents")))
-    out.write({NAME: (Proposal(NAME, "given", False, width), {"latents": np.arange(width)})})
+    out.summary.write(counts)
+    out.write({NAME: (proposal_of(given), {"latents": np.arange(len(given.decoder))})})
 
 
 @stage("given_targets", seeded=False)
 def take_targets(job: Job, out: Targets, *, tested: Shortlist) -> None:
-    """The columns that vary most on the select rows."""
-    index = tested.sample(NAME).index
-    targets = StoredCluster(tested.rows.tokens.path).targets.read()[index.chunk]
-    columns = np.argsort(-targets[index.split == Split.SELECT].var(0), kind="stable")
-    out.file(NAME).write(Predictions(targets[:, columns[: tested.settings.targets]]))
+    targets = StoredCluster(tested.rows.tokens.path).targets.read()
+    out.file(NAME).write(leading_targets(targets, tested.sample(NAME), tested.settings.targets))

@@ -1,6 +1,6 @@
 """What a toy and a language model have in common: a residual stream that can be read."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from belief_lab.datamodules.rows import Rows, Tokens
 from belief_lab.language.models import ModelSource
@@ -9,10 +9,9 @@ from belief_lab.studies.geometry.methods import propose
 from belief_lab.studies.geometry.results import About, Background
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.confirmation import Earlier
-from belief_lab.studies.geometry.stages.dictionary import read_rows, reread_rows
+from belief_lab.studies.geometry.stages.dictionary import read_rows, read_stream, reread_rows
 from belief_lab.studies.geometry.stages.examples import Excerpts, find_contexts
 from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.slow import compare_layers
 from belief_lab.studies.geometry.stages.swaps import Swaps, swap_states
 from belief_lab.studies.geometry.stages.targets import (
     Shortlist,
@@ -23,7 +22,7 @@ from belief_lab.studies.geometry.stages.targets import (
 from belief_lab.studies.geometry.stages.updating import (
     Embeddings,
     Updates,
-    assess_updating,
+    assess_candidates,
     embed_tokens,
 )
 
@@ -37,18 +36,19 @@ class ModelSubject:
 
     def search(self, run: Run, tokens: Tokens) -> tuple[Proposals, Background]:
         config = self.config
+        if not config.needs_sae:
+            rows = read_stream(run, self.source, tokens, config.model.hook)
+            return propose(config, run, rows, None), Background(self._about(tokens))
         found = read_rows(run, self.source, tokens, config)
         background = Background(self._about(tokens), sae=found.health)
-        if config.uses("slow") and config.slow.layer_tokens:
-            scan = run.stage(
-                compare_layers, source=self.source, tokens=tokens, settings=config.slow
-            )
-            background = replace(background, slow_layers=scan.layers.read())
         return propose(config, run, found.rows, found.sae), background
 
     def frozen(self, run: Run, tokens: Tokens, earlier: Earlier) -> tuple[Rows, Background]:
-        config, sae = self.config, earlier.run.sae()
-        rows = reread_rows(run, self.source, tokens, config, sae)
+        config = self.config
+        if sae := earlier.run.sae():
+            rows = reread_rows(run, self.source, tokens, config, sae)
+        else:
+            rows = read_stream(run, self.source, tokens, config.model.hook)
         return rows, Background(self._about(tokens), confirms=config.confirm.run)
 
     def targets(self, run: Run, tested: Shortlist) -> Targets:
@@ -60,7 +60,7 @@ class ModelSubject:
         source, site, verdict = self.source, self.config.model.hook, self.config.verdict
         self.embeddings = run.stage(embed_tokens, source=source, tokens=tested.rows.tokens)
         updates = run.stage(
-            assess_updating,
+            assess_candidates,
             tested=tested,
             targets=targets,
             embeddings=self.embeddings,
@@ -75,5 +75,14 @@ class ModelSubject:
         return {name: found.file(name).read() for name in tested.ids}
 
     def _about(self, tokens: Tokens) -> About:
-        model, counts = self.config.model, tokens.summary.read()
-        return About(self.config.subject, counts, model.name, self.source.fingerprint, model.site)
+        config, data = self.config, self.config.data.path or self.config.data.dataset
+        if config.subject == "process":
+            data = ", ".join(config.process.build().components)
+        return About(
+            kind=config.subject,
+            counts=tokens.summary.read(),
+            name=config.model.name,
+            fingerprint=self.source.fingerprint,
+            site=config.model.site,
+            data=data,
+        )

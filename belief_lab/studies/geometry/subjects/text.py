@@ -6,7 +6,6 @@ from pathlib import Path
 
 from belief_lab.datamodules.folders import corpus_files
 from belief_lab.datamodules.rows import Rows, Tokens
-from belief_lab.errors import require
 from belief_lab.language.models import model_source
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
@@ -17,7 +16,7 @@ from belief_lab.steps.costs import model_sizes, plan_language
 from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.planning import with_analysis
 from belief_lab.studies.geometry.results import Background, CandidateResult, Meaning
-from belief_lab.studies.geometry.stages.confirmation import Earlier, leave_out_seen, seen_documents
+from belief_lab.studies.geometry.stages.confirmation import Earlier, leave_out_seen, seen_groups
 from belief_lab.studies.geometry.stages.examples import gather_prompts
 from belief_lab.studies.geometry.stages.meaning import Illustration, interpret
 from belief_lab.studies.geometry.stages.proposals import Proposals
@@ -38,31 +37,33 @@ class TextModel(ModelSubject):
 
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
         tokens, before = self._tokens(run), earlier.run.stage("tokens", Tokens)
-        require(
-            self.source.fingerprint == earlier.run.results["subject"]["fingerprint"],
-            f"model.name is not the model, or not the revision, that {earlier.run.folder} studied.",
-        )
-        if seen := seen_documents(tokens, before):
+        if seen := seen_groups(tokens, before):
             tokens = run.stage(leave_out_seen, tokens=tokens, earlier=before)
-            console.say(f"Left out: {len(seen):,} documents that the earlier run drew.")
+            console.say(f"Left out: {len(seen):,} groups with text that the earlier run drew.")
         return self.frozen(run, tokens, earlier)
 
     def examine(
-        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+        self, run: Run, tested: Shortlist, targets: Targets, results: list[CandidateResult]
     ) -> tuple[list[CandidateResult], Examples]:
         config, contexts = self.config, self.contexts(run, tested, targets)
         meanings = self._meanings(
-            run, tested, [t.id for t in tried if not t.ranked.proposal.is_null]
+            run, tested, [t.id for t in results if not t.ranked.proposal.is_null]
         )
         prompts = run.stage(gather_prompts, tested=tested)
         labels = label_vertices(run, self.source, prompts, tested.ids, config.labels, config.judge)
         steering, examples = config.steering, config.judge.examples
         writing = Writing(self.source, config.model.hook, prompts, steering, examples)
-        moved = steer_text(run, writing, _to_steer(tried, steering), config.judge)
-        tried = [replace(t, steering=moved.get(t.id, t.steering)) for t in tried]
-        tried = [replace(t, labels=labels.get(t.id)) for t in tried]
-        tried = [replace(t, meaning=meanings[t.id][0]) if t.id in meanings else t for t in tried]
-        return tried, Examples(contexts, {name: each[1] for name, each in meanings.items()})
+        moved = steer_text(run, writing, _to_steer(results, steering), config.judge)
+        results = [
+            replace(
+                each,
+                steering=moved.get(each.id, each.steering),
+                labels=labels.get(each.id),
+                meaning=meanings[each.id][0] if each.id in meanings else None,
+            )
+            for each in results
+        ]
+        return results, Examples(contexts, {name: each[1] for name, each in meanings.items()})
 
     def _meanings(
         self, run: Run, tested: Shortlist, ids: list[str]
@@ -87,11 +88,11 @@ class TextModel(ModelSubject):
         return corpus_tokens(run, self.source, self.config.data)
 
 
-def _to_steer(tried: list[CandidateResult], settings: SteeringSettings) -> list[str]:
+def _to_steer(results: list[CandidateResult], settings: SteeringSettings) -> list[str]:
     """Each method's leading candidates and nulls, with those that are belief-like first."""
     taken: Counter[tuple[str, bool]] = Counter()
     ids = []
-    for each in sorted(tried, key=lambda t: (not t.verdict.belief_like, t.ranked.rank or 0)):
+    for each in sorted(results, key=lambda t: (not t.verdict.belief_like, t.ranked.rank or 0)):
         proposal = each.ranked.proposal
         taken[family := (proposal.method, proposal.is_null)] += 1
         if taken[family] <= (settings.nulls if proposal.is_null else settings.candidates):

@@ -76,11 +76,11 @@ class ToyModel(ModelSubject):
         return self.frozen(run, self._tokens(run), earlier)
 
     def examine(
-        self, run: Run, tested: Shortlist, targets: Targets, tried: list[CandidateResult]
+        self, run: Run, tested: Shortlist, targets: Targets, results: list[CandidateResult]
     ) -> tuple[list[CandidateResult], Examples]:
         config, contexts = self.config, self.contexts(run, tested, targets)
         alignment = run.stage(score_alignment, process=config.process.build(), tested=tested)
-        tried = [replace(each, truth=alignment.file.read().get(each.id)) for each in tried]
+        results = [replace(each, truth=alignment.file.read().get(each.id)) for each in results]
         if config.steering.enabled:
             moves = run.stage(
                 steer_process,
@@ -91,8 +91,8 @@ class ToyModel(ModelSubject):
                 alignment=alignment,
                 prompts=config.steering.prompts,
             )
-            tried = [replace(each, steering=moves.file(each.id).read()) for each in tried]
-        return tried, Examples(contexts)
+            results = [replace(each, steering=moves.file(each.id).read()) for each in results]
+        return results, Examples(contexts)
 
     def _tokens(self, run: Run) -> Tokens:
         process, chunking = self.config.process.build(), Chunking.of(self.config.data)

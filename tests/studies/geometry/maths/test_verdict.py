@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from belief_lab.stats.claims import Claim
 from belief_lab.studies.geometry.analysis_settings import AanetSettings, VerdictSettings
 from belief_lab.studies.geometry.maths.controls import CONTROLS, SEGMENT, shuffle_features
-from belief_lab.studies.geometry.maths.verdict import Outcome, decide, run_controls
+from belief_lab.studies.geometry.maths.verdict import decide_mixtures, run_controls
 from benchmarks.calibration import gather_evidence
 from benchmarks.planted import plant
 
@@ -35,8 +36,8 @@ def evidence():
 
 
 def verdict_of(evidence):
-    controls = run_controls(evidence, VerdictSettings(resamples=300), 1, np.random.default_rng(0))
-    return SimpleNamespace(**vars(decide([controls], 0.05)[0]), controls=controls)
+    controls = run_controls(evidence, VerdictSettings(resamples=300), np.random.default_rng(0))
+    return SimpleNamespace(**vars(decide_mixtures([controls], 0.05)[0]), controls=controls)
 
 
 @pytest.mark.parametrize(("family", "k"), MIXTURES.items())
@@ -81,10 +82,10 @@ def test_without_tokens_or_enough_documents_there_is_no_verdict(evidence):
 
 def test_holm_is_applied_to_each_candidates_largest_p():
     def controls(largest):
-        outcomes = dict.fromkeys(CONTROLS, Outcome(1, 0.001, True))
-        return outcomes | {"joint": Outcome(1, largest, largest <= 0.05)}
+        outcomes = dict.fromkeys(CONTROLS, Claim(1, p=0.001, passed=True))
+        return outcomes | {"joint": Claim(1, p=largest, passed=largest <= 0.05)}
 
-    verdicts = decide([controls(0.01), controls(0.04), controls(0.5)], 0.05)
+    verdicts = decide_mixtures([controls(0.01), controls(0.04), controls(0.5)], 0.05)
     assert [verdict.holds for verdict in verdicts] == [True, False, False]
     assert "once 3 candidates are allowed for" in verdicts[1].reason
 

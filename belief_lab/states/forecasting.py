@@ -1,0 +1,116 @@
+"""Whether a state says anything of the text to come, and of what the model predicts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from belief_lab.states.gains import Gain, gain_between, least, products, regressed
+from belief_lab.states.series import StateSeries, cautious_weights
+from belief_lab.states.timeline import Timeline
+from belief_lab.stats.regression import principal_axes
+from belief_lab.stats.ridge import least_squares
+
+ADDED_WEIGHT = 0.5
+"""What tokens add is an estimate, so it forecasts with this share of the state's weights."""
+LEAST_PUSH = 1e-3
+"""A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
+GATHERED_SHARE = 0.05
+"""So much of a state's forecast must lie beyond single tokens, whose codes are not exact."""
+
+
+def forecasts(series: StateSeries) -> Gain:
+    """The state removes this much of what its token leaves in the next few tokens' codes.
+
+    A sum of rivals can forecast by one part while tokens add an idle average to it. So what tokens
+    have added must forecast too. Unless the last two tokens nearly fix the state, it must also
+    forecast beyond the previous token and the last one that reset it.
+    """
+    timeline, weights = series.timeline[series.active], series.forecast_weights
+    by_state = timeline.within_token(series.z[series.active]) @ weights
+    by_added = timeline.within_token(ADDED_WEIGHT * _added(series)[series.active]) @ weights
+    gains = [_beyond_the_token(timeline, each, series.future) for each in (by_state, by_added)]
+    if not series.is_recent(np.eye(series.dimensions)):
+        gathered = _beyond_single_tokens(series, by_state)
+        removed = gathered.removed - GATHERED_SHARE * gains[0].removed
+        gains.append(replace(gains[0], removed=removed))
+    return least(gains)
+
+
+def expressed(timeline: Timeline, values: np.ndarray, targets: np.ndarray) -> Gain:
+    """The state removes this much of what its token leaves in some of the model's outputs.
+
+    `values` is (rows, r) and `targets` is (rows, targets). The rows may be in any order.
+    """
+    if timeline.train.all() or not timeline.train.any():
+        return Gain(*np.zeros((3, 0)))
+    x, y = (timeline.within_token(timeline.centred(each)) for each in (values, targets))
+    return _beyond_the_token(timeline, x @ cautious_weights(timeline, x, y), y)
+
+
+def _added(series: StateSeries) -> np.ndarray:
+    """For all rows: what the tokens so far have added to the state, each fading as it does.
+
+    A token is coded here by the mean change of the state across it. Its mean state would also hold
+    whatever it merely occurs with, such as a constant of the document.
+    """
+    timeline, rows, z = series.timeline, series.rows, series.z
+    train, before = timeline.train, z[rows - 1]
+    across, changes = timeline.ahead(2), np.zeros_like(z)
+    changes[across + 1] = z[across + 2] - z[across]
+    pushes = series.coder(changes)
+    variances, axes = principal_axes(pushes[train])
+    pushes = pushes @ axes[:, variances >= LEAST_PUSH * variances[0]]
+    actions = series.actions[rows, series.codes.shape[1] :]
+    own, last = pushes[rows], pushes[rows - 1]  # a passing bump is taken back
+    interactions = np.c_[products(series.previous, own), products(before, actions)]
+    moved = series.fitted(np.c_[series.history, own, last, interactions])
+    added = series.spread(moved - series.from_history)
+    first = np.unique(timeline.starts)
+    added[first] = regressed(pushes[first], z[first], train[first])
+    decay = least_squares(before[train[rows]], series.now[train[rows]]).weights
+    return timeline.accumulated(added, decay / max(1, *abs(np.linalg.eigvals(decay))))
+
+
+def _beyond_single_tokens(series: StateSeries, forecast: np.ndarray) -> Gain:
+    """The gain of a forecast over the previous token's and the last resetting token's."""
+    rows, whole = series.rows, series.timeline
+    before = series.coder(series.spread(series.z[rows - 1]))
+    codes = np.c_[series.codes, before]
+    resets = _resets(series)
+    resets[whole.starts] = True
+    last_reset = np.maximum.accumulate(np.where(resets, np.arange(len(resets)), 0))
+    has_reset = (last_reset > whole.starts)[:, None]
+    latched = codes[last_reset]
+    singles = np.c_[series.spread(codes[rows - 1]), latched * has_reset, latched * ~has_reset]
+
+    timeline = whole[series.active]
+    singles = timeline.within_token(np.c_[singles, has_reset][series.active])
+    both = np.c_[forecast, series.future]
+    forecast, future = np.hsplit(both - regressed(singles, both, timeline.train), 2)
+    return _beyond_the_token(timeline, forecast, future)
+
+
+def _resets(series: StateSeries) -> np.ndarray:
+    """Marks the rows of the tokens that keep the least of the previous state.
+
+    They are cut from the others where that parts the two kinds best.
+    """
+    rows = series.rows
+    tokens = series.timeline[rows]
+    before, now = tokens.within_token(series.z[rows - 1]), tokens.within_token(series.now)
+    moments = np.c_[(before * now).sum(1), (before * before).sum(1)]
+    mean = moments[tokens.train].mean(0)
+    by_token = series.coder(series.spread(moments - mean)) + mean
+    kept = by_token[:, 0] / by_token[:, 1].clip(1e-12)
+    known = np.sort(kept[series.timeline.train])
+    lower = np.arange(1, len(known))
+    between = np.square((known - known.mean()).cumsum()[:-1]) / (lower * (len(known) - lower))
+    cut = between.argmax()
+    return kept < (known[cut] + known[cut + 1]) / 2
+
+
+def _beyond_the_token(timeline: Timeline, predicted: np.ndarray, y: np.ndarray) -> Gain:
+    """A row whose token occurs nowhere else on its side of the split is left out."""
+    _, cell, sizes = np.unique(timeline.token_cells, return_inverse=True, return_counts=True)
+    kept = sizes[cell] > 1
+    return gain_between(timeline[kept], y[kept], (y - predicted)[kept])
