@@ -57,7 +57,8 @@ def _added(series: StateSeries) -> np.ndarray:
     train, before = timeline.train, z[rows - 1]
     across, changes = timeline.ahead(2), np.zeros_like(z)
     changes[across + 1] = z[across + 2] - z[across]
-    pushes = series.coder(changes)
+    inner = np.isin(np.arange(len(z)), across + 1)
+    pushes = regressed(np.c_[series.codes, series.preceding], changes, train & inner)
     variances, axes = principal_axes(pushes[train])
     pushes = pushes @ axes[:, variances >= LEAST_PUSH * variances[0]]
     actions = series.actions[rows, series.codes.shape[1] :]
@@ -74,8 +75,10 @@ def _added(series: StateSeries) -> np.ndarray:
 def _beyond_single_tokens(series: StateSeries, forecast: np.ndarray) -> Gain:
     """The gain of a forecast over the previous token's and the last resetting token's."""
     rows, whole = series.rows, series.timeline
-    before = series.coder(series.spread(series.z[rows - 1]))
-    codes = np.c_[series.codes, before]
+    own_codes = np.c_[series.codes, series.preceding]
+    next_codes = np.zeros_like(own_codes)
+    next_codes[rows - 1] = own_codes[rows]
+    codes = np.c_[own_codes, series.coder(next_codes)]
     resets = _resets(series)
     resets[whole.starts] = True
     last_reset = np.maximum.accumulate(np.where(resets, np.arange(len(resets)), 0))

@@ -67,6 +67,11 @@ class StateSeries:
         return np.c_[self.coder(self.z), self.coder(self.spread(self.now - self.from_history))]
 
     @cached_property
+    def preceding(self) -> np.ndarray:
+        """For all rows: the mean state just before the token."""
+        return self.coder(self.spread(self.z[self.rows - 1]))
+
+    @cached_property
     def from_token(self) -> np.ndarray:
         return self.fitted(self.codes[self.rows])
 
@@ -99,8 +104,7 @@ class StateSeries:
         One code is the mean state at a token, and the other the mean state just before it.
         """
         timeline, future = self.timeline, []
-        before = self.coder(self.spread(self.z[self.rows - 1]))
-        codes = timeline.centred(np.c_[self.codes[:, : self.dimensions], before])
+        codes = timeline.centred(np.c_[self.codes[:, : self.dimensions], self.preceding])
         for lag in range(1, HORIZON + 1):
             rows, later = timeline.ahead(lag), np.zeros_like(codes)
             later[rows] = DISCOUNT**lag * codes[rows + lag]

@@ -40,6 +40,8 @@ def lasting(series: StateSeries) -> Gain:
 
     The rival predicts z(t + 1) from z(t − 1) and the tokens at t − 1 and t + 1. Token t's update is
     then added. A constant of the document plus a table of the token gains nothing by it.
+
+    If the last two tokens nearly fix the state, the step must also improve on a table of them.
     """
     rows = series.timeline.ahead(2)
     timeline, next_codes = series.timeline[rows], series.actions[rows + 2]
@@ -49,14 +51,16 @@ def lasting(series: StateSeries) -> Gain:
     rival = np.c_[series.z[rows], series.codes[rows], without_token, next_codes, interactions]
     update = np.c_[with_token, products(with_token, next_codes)]
     errors = errors_without_and_with(update, rival, series.z[rows + 2], timeline.train)
-    return _least_part(series, timeline, *errors)
+    gains = [_least_part(series, timeline, *errors)]
+    if series.is_recent(np.eye(series.dimensions)):
+        gains.append(_beyond_two_tokens(series, rows + 2))
+    return least(gains)
 
 
 def graded(series: StateSeries, rng: np.random.Generator) -> Gain:
     """The step removes this much of what the best account that is never unsure leaves.
 
-    The accounts are r + 1 hard states, the exact values on which the state rests, whole counts,
-    and a table of the last two tokens.
+    The accounts are r + 1 hard states, the exact values on which the state rests, and whole counts.
     """
     rows, gains = series.rows, [beyond_vertices(series, rng)]
     timeline, active = series.timeline[rows], series.active[rows, None]
@@ -92,6 +96,15 @@ def beyond_vertices(series: StateSeries, rng: np.random.Generator) -> Gain:
     return gain_between(timeline, *errors_without_and_with(predicted, rival, state, timeline.train))
 
 
+def _beyond_two_tokens(series: StateSeries, rows: np.ndarray) -> Gain:
+    timeline, own, last = series.timeline[rows], series.codes[rows], series.codes[rows - 1]
+    table, step = np.c_[own, last, products(own, last)], series.spread(series.step)[rows]
+    errors = errors_without_and_with(step, table, series.z[rows], timeline.train)
+    gain = gain_between(timeline, *errors)
+    left_by_token = series.spread(series.now - series.from_token)[rows][~timeline.train]
+    return replace(gain, before=gain.before + ERROR_FLOOR * np.square(left_by_token).sum(1))
+
+
 def _exact_accounts(
     series: StateSeries, part: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
@@ -102,8 +115,6 @@ def _exact_accounts(
     yield np.c_[counts, counts[timeline.starts], state[timeline.starts], at_position]
 
     if series.is_recent(part):  # a fading memory of few tokens also has few values
-        own, last = series.codes[series.rows], series.codes[series.rows - 1]
-        yield np.c_[series.spread(np.c_[last, products(own, last)]), at_position]
         return
     known = series.active & timeline.train
     if (values := exact_values(state[known], rng)) is None:

@@ -53,8 +53,8 @@ CLAIMS = {
     ),
     "graded": Statement(
         "least_graded",
-        says="it is more than hard states, a count or the last two tokens",
-        denial="hard states, a count or the last two tokens account for it",
+        says="it is more than hard states or a count",
+        denial="hard states or a count account for it",
     ),
     "helps": Statement(
         "least_gain",
