@@ -13,7 +13,8 @@ from belief_lab.runs.stages import derive_seed
 class CloudData(SteppedData):
     """A network's batch depends on the seed, the step and its cloud, not on the rest of the bank.
 
-    clouds: each (rows, width). owners: the cloud of each network.
+    clouds: each (rows, width). owners: the cloud of each network. The clouds stay on the
+    device, since a large bank's batch takes longer to copy there than to learn from.
     """
 
     def __init__(
@@ -23,17 +24,19 @@ class CloudData(SteppedData):
         bottleneck: int,
         batch_size: int,
         seed: int,
+        device: str = "cpu",
     ) -> None:
         super().__init__()
-        self.points = stack_padded(clouds)
-        self.owners = torch.tensor(owners)[:, None]
-        self.rows = torch.tensor([len(clouds[owner]) for owner in owners])[:, None]
+        self.points = stack_padded(clouds).to(device)
+        self.owners = torch.tensor(owners, device=device)[:, None]
+        self.rows = torch.tensor([len(clouds[owner]) for owner in owners], device=device)[:, None]
         self.bottleneck, self.batch_size, self.seed = bottleneck, batch_size, seed
 
     def batch(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Points (networks, batch, width) and unit noise (batch, bottleneck)."""
         rng = np.random.default_rng(derive_seed(self.seed, "aanet batch", step))
-        places = (torch.from_numpy(rng.random(self.batch_size)) * self.rows).long()
+        shares = torch.from_numpy(rng.random(self.batch_size)).to(self.rows.device)
+        places = (shares * self.rows).long()
         noise = rng.standard_normal((self.bottleneck, self.batch_size), np.float32).T
         flat = (self.owners * self.points.shape[1] + places).flatten()
         points = self.points.flatten(0, 1).index_select(0, flat)

@@ -1,15 +1,18 @@
 """Draw a bounded sample of each candidate's active rows, in one pass over the shards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.runs.stages import derive_seed
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
+
+JOINED_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,62 +42,101 @@ class Sample:
 def draw_samples(
     rows: Rows, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
 ) -> dict[str, Sample]:
-    """For each candidate, a uniform sample of up to `most[split]` of its rows in each split.
+    """For each candidate, a uniform sample of up to `most[split]` of its rows in each split."""
+    return {name: pool.sample() for name, pool in fill_pools(rows, candidates, most, seed).items()}
+
+
+def fill_pools(
+    rows: Rows, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
+) -> dict[str, "Pool"]:
+    """The samples in sparse form, in which those of thousands of candidates fit in memory.
 
     Every row has one random key and a candidate keeps its lowest, so candidates share what rows
     they can, and a sample does not depend on which other candidates are drawn with it.
     """
-    pools = {name: _Pool(most) for name in candidates}
+    pools = {name: Pool(most) for name in candidates}
     clusters = {name: c for name, c in candidates.items() if isinstance(c, Cluster)}
     subspaces = {name: c for name, c in candidates.items() if not isinstance(c, Cluster)}
-    dense_shards = rows.dense_shards if subspaces else range(0)
-    for shard in rows.shards if clusters else dense_shards:
-        index = rows.index(shard)
-        keys = np.random.default_rng(derive_seed(seed, "row keys", shard)).random(len(index))
-        latents = rows.sparse(shard).tocsc() if clusters else None
-        for name, cluster in clusters.items():
-            new = pools[name].offer(cluster.active_rows(latents), keys, index)
-            pools[name].add(cluster.features(latents, new), keys[new], index[new])
-        if shard in dense_shards:
-            dense = rows.dense(shard)
-            for name, subspace in subspaces.items():
-                new = pools[name].offer(np.arange(len(index)), keys, index)
-                features = subspace.features(dense[new], index.position[new])
-                pools[name].add(features, keys[new], index[new])
-    return {name: pool.sample() for name, pool in pools.items()}
+    if clusters:
+        used = np.unique(np.concatenate([cluster.latents for cluster in clusters.values()]))
+        columns = {name: used.searchsorted(cluster.latents) for name, cluster in clusters.items()}
+        for index, keys, latents in _joined_shards(rows, used, seed):
+            for name, own in columns.items():
+                pools[name].add_latents(latents[:, own], keys, index)
+    for shard in rows.dense_shards if subspaces else ():
+        index, dense = rows.index(shard), rows.dense(shard)
+        keys = _keys(index, shard, seed)
+        for name, subspace in subspaces.items():
+            new = pools[name].offer(np.arange(len(index)), keys, index)
+            features = subspace.features(dense[new], index.position[new])
+            pools[name].add(csr_array(features), keys[new], index[new])
+    return pools
 
 
-class _Pool:
+def _keys(index: RowIndex, shard: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(derive_seed(seed, "row keys", shard)).random(len(index))
+
+
+def _joined_shards(
+    rows: Rows, latents: np.ndarray, seed: int
+) -> Iterator[tuple[RowIndex, np.ndarray, csc_array]]:
+    """Several shards at a time, since a visit to a small one costs more than the work there."""
+    indices, keys, parts = [], [], []
+    for shard in rows.shards:
+        indices.append(rows.index(shard))
+        keys.append(_keys(indices[-1], shard, seed))
+        parts.append(rows.sparse(shard)[:, latents])
+        if sum(map(len, keys)) >= JOINED_ROWS or shard == rows.shards[-1]:
+            joined = vstack(parts, format="csr").tocsc()
+            yield RowIndex.concatenate(indices), np.concatenate(keys), joined
+            indices, keys, parts = [], [], []
+
+
+class Pool:
     """The rows with the lowest keys so far, in each split."""
 
     def __init__(self, most: Mapping[Split, int]) -> None:
         self.most = most
         self.ceiling = np.array([float(split in most) for split in Split])
-        self.parts: list[tuple[np.ndarray, np.ndarray, RowIndex]] = []
+        self.parts: list[tuple[csr_array, np.ndarray, RowIndex]] = []
         self.active = self.seen = self.added = 0
 
     def offer(self, active: np.ndarray, keys: np.ndarray, index: RowIndex) -> np.ndarray:
-        """Count a shard's active rows, and return those that could still be kept."""
+        """Count some active rows, and return those that could still be kept."""
         self.active, self.seen = self.active + len(active), self.seen + len(index)
-        return active[keys[active] < self.ceiling[index.split[active]]]
+        low = active[keys[active] < self.ceiling.max()]
+        return low[keys[low] < self.ceiling[index.split[low]]]
 
-    def add(self, features: np.ndarray, keys: np.ndarray, index: RowIndex) -> None:
+    def add_latents(self, latents: csc_array, keys: np.ndarray, index: RowIndex) -> None:
+        """From a cluster's columns. A row is active where any of them fires."""
+        is_active, is_new = np.zeros((2, len(keys)), bool)
+        is_active[latents.indices] = True
+        new = self.offer(np.flatnonzero(is_active), keys, index)
+        is_new[new] = True
+        entries = np.flatnonzero(is_new[latents.indices])
+        row = new.searchsorted(latents.indices[entries]).astype(np.int32)
+        column = (latents.indptr.searchsorted(entries, "right") - 1).astype(np.int32)
+        features = csr_array((latents.data[entries], (row, column)), (len(new), latents.shape[1]))
+        self.add(features, keys[new], index[new])
+
+    def add(self, features: csr_array, keys: np.ndarray, index: RowIndex) -> None:
         self.parts.append((features, keys, index))
         self.added += len(keys)
-        if self.added > sum(self.most.values()) or len(self.parts) > 100:
+        if self.added > sum(self.most.values()) / 2:
             self._prune()
 
     def sample(self) -> Sample:
         self._prune()
-        features, _, index = self.parts[0]
-        return Sample(features, index, self.active / max(1, self.seen))
+        features, keys, index = self.parts[0]
+        order = np.argsort(keys)
+        return Sample(features[order].toarray(), index[order], self.active / max(1, self.seen))
 
     def _prune(self) -> None:
-        features, keys = (np.concatenate([part[i] for part in self.parts]) for i in (0, 1))
+        features = vstack([part[0] for part in self.parts], format="csr")
+        keys = np.concatenate([part[1] for part in self.parts])
         index = RowIndex.concatenate(part[2] for part in self.parts)
-        order = np.argsort(keys)
         for split, most in self.most.items():
-            if len(beyond := order[index.split[order] == split][most:]):
-                self.ceiling[split] = keys[beyond[0]]
-        kept = order[keys[order] < self.ceiling[index.split[order]]]
+            if len(own := keys[index.split == split]) > most:
+                self.ceiling[split] = np.partition(own, most)[most]
+        kept = np.flatnonzero(keys < self.ceiling[index.split])
         self.parts, self.added = [(features[kept], keys[kept], index[kept])], 0

@@ -42,15 +42,15 @@ def far_rows(points: np.ndarray, count: int) -> list[int]:
     return chosen
 
 
-def choose_anchors(points: np.ndarray, extrema: np.ndarray) -> np.ndarray:
-    """The graph's extrema (k, width), sharpened, unless far rows span a much larger simplex.
+def choose_anchors(points: np.ndarray, extrema: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """The graph's extrema (k, width), sharpened, unless k far rows span a much larger simplex.
 
     The graph of a clumpy cloud falls apart, and two of its extrema can then share a corner.
     """
     graph = sharpen(points, extrema)
     if not 2 < len(extrema) <= points.shape[1] + 1:
         return graph
-    far = sharpen(points, points[far_rows(points, len(extrema))])
+    far = sharpen(points, far)
     volumes = [np.linalg.svdvals(anchors[1:] - anchors[0]).prod() for anchors in (graph, far)]
     return far if volumes[1] > MUCH_LARGER * volumes[0] else graph
 
@@ -61,11 +61,11 @@ def sharpen(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     An eigenvector is flat near its peak, so the peak falls short of the corner. Each anchor moves
     to the mean of the few rows, among its nearest tenth, that weigh most on it.
     """
-    anchors = anchors.copy()
+    anchors, squares = anchors.copy(), np.einsum("ij,ij->i", points, points)
     reach, tip = max(2, int(REACH * len(points))), max(1, round(TIP * len(points)))
     for _ in range(3):
         for k in range(len(anchors)):
-            near = points[np.argsort(np.square(points - anchors[k]).sum(1))[:reach]]
+            near = points[np.argpartition(squares - points @ (2 * anchors[k]), reach - 1)[:reach]]
             anchors[k] = near[np.argsort(-barycentric(near, anchors)[:, k])[:tip]].mean(0)
     return anchors
 
@@ -73,6 +73,6 @@ def sharpen(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
 def _lowest_eigenvectors(matrix: csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
     start = rng.random(matrix.shape[0])
     try:
-        return eigsh(matrix, count, which="SA", v0=start, tol=1e-3, maxiter=300)[1]
-    except ArpackNoConvergence:
-        return np.linalg.eigh(matrix.toarray())[1][:, :count]
+        return eigsh(matrix, count, which="SA", v0=start, tol=1e-3, maxiter=25)[1]
+    except ArpackNoConvergence:  # a graph of chains or of several parts, which is quick to invert
+        return eigsh(matrix.tocsc(), count, sigma=-1e-4, v0=start, tol=1e-6)[1]

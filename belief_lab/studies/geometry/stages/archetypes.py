@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from belief_lab.runs.stages import Job
+from belief_lab.runs.threads import in_processes
 from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.simplex import vertex_errors
 from belief_lab.studies.geometry.analysis_settings import AanetSettings
@@ -68,23 +70,28 @@ def search(
     ks = range(2, settings.max_vertices + 1)
     clouds = [features.cloud(name, ks) for name, features in candidates.items()]
     fits = train_bank(job, clouds, settings.restarts, settings, shard)
-    found = {}
-    for cloud in clouds:
-        best, features = [fits[cloud.name, k][0] for k in ks], candidates[cloud.name]
-        variance = np.square(cloud.select).sum(1).mean()
-        losses, penalties = [f.reconstruction / variance for f in best], [f.penalty for f in best]
-        elbow = choose_vertices(losses, most=cloud.fit.shape[1] + 1)
-        simplex = _simplex(features, cloud, best[elbow.k - 2])
-        rng = job.rng("shape", cloud.name)
-        found[cloud.name] = Search(
-            losses,
-            penalties,
-            elbow,
-            find_elbow(losses, 2),
-            find_elbow(penalties, 2),
-            *shape_effects(simplex, features.select, features.active_share, rng),
-        )
-    return found
+    best = [(name, own, [fits[name, k][0] for k in ks]) for name, own in candidates.items()]
+    return dict(zip(candidates, in_processes(partial(_search_of, job), best), strict=True))
+
+
+def _search_of(job: Job, fitted: tuple[str, SplitFeatures, list[Fit]]) -> Search:
+    """From a candidate's name, its features, and its best fit at each K from 2."""
+    name, features, fits = fitted
+    select = features.frame(features.select)
+    variance = np.square(select).sum(1).mean()
+    losses, penalties = [f.reconstruction / variance for f in fits], [f.penalty for f in fits]
+    elbow = choose_vertices(losses, most=select.shape[1] + 1)
+    simplex, rng = _simplex(features, fits[elbow.k - 2]), job.rng("shape", name)
+    tightness, misfit = shape_effects(simplex, features.select, features.active_share, rng)
+    return Search(
+        reconstruction=losses,
+        penalty=penalties,
+        elbow=elbow,
+        reconstruction_elbow=find_elbow(losses, 2),
+        penalty_elbow=find_elbow(penalties, 2),
+        tightness=tightness,
+        misfit=misfit,
+    )
 
 
 def refit(
@@ -102,9 +109,10 @@ def refit(
         best, *others = fits[cloud.name, ks[cloud.name]]
         shifts = [vertex_errors(f.network.vertices(), best.network.vertices()) for f in others]
         spread = float(np.mean(shifts)) if shifts else None
-        found[cloud.name] = _simplex(candidates[cloud.name], cloud, best), spread
+        found[cloud.name] = _simplex(candidates[cloud.name], best), spread
     return found
 
 
-def _simplex(features: SplitFeatures, cloud: Cloud, fit: Fit) -> Simplex:
-    return Simplex(features.frame, fit.network, Hulls.fit(cloud.fit, fit.network.vertices()))
+def _simplex(features: SplitFeatures, fit: Fit) -> Simplex:
+    hulls = Hulls.fit(features.frame(features.fit), fit.network.vertices())
+    return Simplex(features.frame, fit.network, hulls)

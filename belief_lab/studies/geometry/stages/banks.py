@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
 from belief_lab.runs.stages import Job
+from belief_lab.runs.threads import in_processes
 from belief_lab.stats.archetypes import Network
 from belief_lab.studies.geometry.analysis_settings import AanetSettings
-from belief_lab.studies.geometry.maths.extrema import choose_anchors, laplacian_extrema
+from belief_lab.studies.geometry.maths.extrema import choose_anchors, far_rows, laplacian_extrema
 
 HELD_OUT_ROWS = 1024
 
@@ -53,16 +55,9 @@ def train_bank(
     from belief_lab.modules.aanet_bank import AanetBank, stack_padded
     from belief_lab.runs.training import fit
 
-    owners, networks, anchors = [], [], []
-    for owner, cloud in enumerate(clouds):
-        for restart in range(restarts):
-            rng = job.rng("extrema", cloud.name, restart)
-            extrema = cloud.fit[laplacian_extrema(cloud.fit, max(cloud.ks), rng)]
-            for k in cloud.ks:
-                rng = job.rng("aanet", cloud.name, k, restart)
-                owners.append(owner)
-                networks.append(Network.initial(cloud.fit.shape[1], settings.hidden, k, rng))
-                anchors.append(choose_anchors(cloud.fit, extrema[:k]))
+    starts = in_processes(partial(_starts, job, restarts, settings.hidden), clouds)
+    owners = [owner for owner, own in enumerate(starts) for _ in own]
+    networks, anchors = zip(*chain.from_iterable(starts), strict=True)
     held_out = [c.select[np.arange(HELD_OUT_ROWS) % len(c.select)] for c in clouds]
     bank = AanetBank(
         networks,
@@ -76,12 +71,29 @@ def train_bank(
         patience=settings.patience,
     )
     bottleneck = max(network.k for network in networks) - 1
-    data = CloudData([c.fit for c in clouds], owners, bottleneck, settings.batch_size, job.seed)
+    points = [cloud.fit for cloud in clouds]
+    data = CloudData(points, owners, bottleneck, settings.batch_size, job.seed, job.device)
     fit(job, bank, data, steps=settings.steps, shard=shard, save_every=500, full_precision=True)
     totals = bank.total(bank.best_losses, settings.steps).tolist()
     fits: dict[tuple[str, int], list[Fit]] = {}
+    losses = bank.best_losses.tolist()
     for n, network in enumerate(bank.fitted()):
-        reconstruction, penalty, _ = bank.best_losses[n].tolist()
+        reconstruction, penalty, _ = losses[n]
         result = Fit(network, reconstruction, penalty, totals[n])
         fits.setdefault((clouds[owners[n]].name, network.k), []).append(result)
     return {key: sorted(found, key=lambda f: f.loss) for key, found in fits.items()}
+
+
+def _starts(
+    job: Job, restarts: int, hidden: list[int], cloud: Cloud
+) -> list[tuple[Network, np.ndarray]]:
+    """The first weights and the anchors of each restart and K."""
+    points, most, starts = cloud.fit, max(cloud.ks), []
+    far = points[far_rows(points, min(most, points.shape[1] + 1))]
+    for restart in range(restarts):
+        extrema = points[laplacian_extrema(points, most, job.rng("extrema", cloud.name, restart))]
+        for k in cloud.ks:
+            rng = job.rng("aanet", cloud.name, k, restart)
+            network = Network.initial(points.shape[1], hidden, k, rng)
+            starts.append((network, choose_anchors(points, extrema[:k], far[:k])))
+    return starts

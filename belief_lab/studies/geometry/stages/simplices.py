@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self, cast
 
 import numpy as np
 
+from belief_lab.datamodules.rows import Rows
 from belief_lab.runs import console
-from belief_lab.runs.files import as_arrays, as_json
+from belief_lab.runs.files import File, as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.archetypes import Frame
 from belief_lab.stats.splits import Split
@@ -15,12 +17,13 @@ from belief_lab.studies.geometry.analysis_settings import AanetSettings
 from belief_lab.studies.geometry.maths.candidates import Candidate, Subspace, candidate_of
 from belief_lab.studies.geometry.maths.elbows import linear_rank
 from belief_lab.studies.geometry.maths.evidence import Simplex
-from belief_lab.studies.geometry.samples import draw_samples
+from belief_lab.studies.geometry.samples import Pool, fill_pools
 from belief_lab.studies.geometry.stages import archetypes
-from belief_lab.studies.geometry.stages.archetypes import Search
+from belief_lab.studies.geometry.stages.archetypes import Search, SplitFeatures
 from belief_lab.studies.geometry.stages.proposals import Proposals
 
 FORMAT_VERSION = 1
+FITTED_SPLITS = Split.FIT, Split.SELECT
 
 
 @dataclass(frozen=True)
@@ -72,35 +75,66 @@ def search_simplices(
     """Every K for each of some candidates."""
     sizes = {p.id: p.n_features for p in proposals.listing() if p.id in ids}
     banks = _banks(sizes, settings.bank_size // ((settings.max_vertices - 1) * settings.restarts))
-    for bank in console.track(job.to_do(banks, out.bank), "AANet banks"):
-        candidates = proposals.load(banks[bank])
-        features, reasons = _features(job, proposals, candidates, settings)
-        found = archetypes.search(job, features, settings, bank) if features else {}
-        for name, material in features.items():
-            found[name] = replace(found[name], linear_rank=_rank(candidates[name], material))
-        out.bank(bank).write({**found, **reasons})
-
-
-def _rank(candidate: Candidate, material: archetypes.SplitFeatures) -> int | None:
-    """A subspace was cut where its method saw an end, so that end is a gap too."""
-    lengths = material.frame(material.fit).std(0)
-    size = len(candidate.write) + isinstance(candidate, Subspace)
-    return linear_rank(np.pad(lengths, (0, size - len(lengths))))
+    own = {bank: banks[bank] for bank in job.to_do(banks, out.bank)}
+    for bank, candidates, features, reasons in _read_banks(job, proposals, own, settings):
+        out.bank(bank).write(search_candidates(job, candidates, features, settings, bank) | reasons)
 
 
 @stage("aanet_refit", parallel="shards")
 def refit_simplices(
     job: Job, out: Fits, *, proposals: Proposals, ks: dict[str, int], settings: AanetSettings
 ) -> None:
+    def files(bank: str) -> list[File]:
+        return [file(name) for name in banks[bank] for file in (out.file, out.spread)]
+
     sizes = {p.id: p.n_features for p in proposals.listing() if p.id in ks}
     banks = _banks(sizes, settings.bank_size // settings.final_restarts)
-    for bank in job.to_do(banks, lambda b: [*map(out.file, banks[b]), *map(out.spread, banks[b])]):
-        candidates = proposals.load(banks[bank])
-        features, _ = _features(job, proposals, candidates, settings)
+    own = {bank: banks[bank] for bank in job.to_do(banks, files)}
+    for bank, candidates, features, _ in _read_banks(job, proposals, own, settings):
         found = archetypes.refit(job, features, ks, settings, f"final-{bank}")
         for name, (simplex, spread) in found.items():
             out.file(name).write(Fitted(candidates[name], simplex))
             out.spread(name).write(spread)
+
+
+def search_candidates(
+    job: Job,
+    candidates: Mapping[str, Candidate],
+    features: Mapping[str, SplitFeatures],
+    settings: AanetSettings,
+    shard: str,
+) -> dict[str, Search]:
+    """Try every K on those that have features, in one bank."""
+    found = archetypes.search(job, features, settings, shard) if features else {}
+    return {
+        name: replace(search, linear_rank=_rank(candidates[name], features[name]))
+        for name, search in found.items()
+    }
+
+
+def split_features(
+    rows: Rows, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
+) -> tuple[dict[str, SplitFeatures], dict[str, str]]:
+    """The features of those that can be fitted, and why the others cannot."""
+    return _features(candidates, _pools(rows, candidates, settings, seed))
+
+
+def _rank(candidate: Candidate, features: SplitFeatures) -> int | None:
+    """A subspace was cut where its method saw an end, so that end is a gap too."""
+    lengths = features.frame(features.fit).std(0)
+    size = len(candidate.write) + isinstance(candidate, Subspace)
+    return linear_rank(np.pad(lengths, (0, size - len(lengths))))
+
+
+def _read_banks(
+    job: Job, proposals: Proposals, banks: Mapping[str, list[str]], settings: AanetSettings
+) -> Iterator[tuple[str, dict[str, Candidate], dict[str, SplitFeatures], dict[str, str]]]:
+    """Each bank with its candidates and their `split_features`, from one pass over the shards."""
+    candidates = proposals.load(chain.from_iterable(banks.values()))
+    pools = _pools(proposals.rows, candidates, settings, job.seed)
+    for bank in console.track(banks, "AANet banks"):
+        own = {name: candidates[name] for name in banks[bank]}
+        yield bank, own, *_features(own, pools)
 
 
 def _banks(sizes: Mapping[str, int], most: int) -> dict[str, list[str]]:
@@ -119,17 +153,22 @@ def _banks(sizes: Mapping[str, int], most: int) -> dict[str, list[str]]:
     return {f"bank-{number:04d}": bank for number, bank in enumerate(groups())}
 
 
+def _pools(
+    rows: Rows, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
+) -> dict[str, Pool]:
+    return fill_pools(rows, candidates, dict.fromkeys(FITTED_SPLITS, settings.rows), seed)
+
+
 def _features(
-    job: Job, proposals: Proposals, candidates: Mapping[str, Candidate], settings: AanetSettings
-) -> tuple[dict[str, archetypes.SplitFeatures], dict[str, str]]:
-    """Those that can be fitted, and why the others cannot."""
-    most = dict.fromkeys((Split.FIT, Split.SELECT), settings.rows)
+    candidates: Mapping[str, Candidate], pools: Mapping[str, Pool]
+) -> tuple[dict[str, SplitFeatures], dict[str, str]]:
     features, reasons = {}, {}
-    for name, sample in draw_samples(proposals.rows, candidates, most, job.seed).items():
-        fit, select = (sample.of_split(split).features for split in most)
-        if reason := archetypes.unfit(fit, select, candidates[name].write):
+    for name, candidate in candidates.items():
+        sample = pools[name].sample()
+        fit, select = (sample.of_split(split).features for split in FITTED_SPLITS)
+        if reason := archetypes.unfit(fit, select, candidate.write):
             reasons[name] = reason
         else:
-            frame = Frame.fit(fit, candidates[name].write)
-            features[name] = archetypes.SplitFeatures(fit, select, frame, sample.active_share)
+            frame = Frame.fit(fit, candidate.write)
+            features[name] = SplitFeatures(fit, select, frame, sample.active_share)
     return features, reasons
