@@ -242,9 +242,8 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     swaps = moves.belief_moves(documents, own, donors, 3)[:, -1]
     direction, whole = moves.bayes_direction(own.exact, donors.exact)
 
-    random = np.stack([random_control(encoding, rng) for _ in range(moves.RANDOM_ENCODINGS)])
-
     def patched(unembedding):
+        random = np.stack([random_control(encoding, rng) for _ in range(moves.RANDOM_ENCODINGS)])
         controls = random[[moves.controls_of(trial) for trial in range(len(own))]]
         edits = np.concatenate(
             [(swaps @ encoding)[:, None], np.einsum("tk,tekw->tew", swaps, controls)], 1
