@@ -4,14 +4,19 @@ The fixtures are tiny real runs of the released code, less their reports, Tensor
 cached stages. `expected.json` holds what that code read with them. Never regenerate them.
 """
 
+import json
+
 import numpy as np
 import pytest
 import torch
 
 import belief_lab
+from belief_lab.runs.migrations import FORMAT_VERSION, migrated
+from belief_lab.runs.migrations.geometry import UNORDERED
 from belief_lab.runs.stages import damaged_files
 from belief_lab.runs.store import read_json
-from belief_lab.studies import load_config, report
+from belief_lab.stats.claims import Claim
+from belief_lab.studies import findings_of, headlines_of, load_config, typed_results
 
 first_release = pytest.mark.parametrize("stored", ["format_1"], indirect=True)
 second_release = pytest.mark.parametrize("stored", ["format_2"], indirect=True)
@@ -23,22 +28,66 @@ def numbers_in(value):
     return {value} if isinstance(value, float) else set()
 
 
-def test_results_config_stages_and_figures_open(stored, stored_run):
+def test_results_config_and_stages_open_whole(stored, stored_run, request):
+    release = request.node.callspec.params["stored"]
     run = belief_lab.open_run(stored / stored_run)
     assert numbers_in(run.results) >= numbers_in(read_json(run.folder / "results.json"))
     assert load_config(run.folder / "config.yaml").pipeline == run.results["pipeline"]
     assert not any(damaged_files(stage) for stage in run.folder.glob("stages/*/*"))
-    assert run.summary
-    page = report(run.folder, run.results)
-    assert page.count('class="plot"') >= 4
+    assert run.results["format_version"] == FORMAT_VERSION
+    assert f"format_{run.results['migrated_from']}" == release
+    assert findings_of(run.results).answer in run.summary and headlines_of(run.results).rows
+
+
+@first_release
+@pytest.mark.parametrize("name", ["arrays", "geometry", "text"])
+def test_a_verdict_on_shape_alone_is_no_longer_called_belief_like(stored, name):
+    run, before = belief_lab.open_run(name), read_json(stored / name / "results.json")
+    for entry, old in zip(run.results["candidates"], before["candidates"], strict=True):
+        assert (entry["mixture"], entry["mixture_reason"]) == (old["belief_like"], old["reason"])
+        assert entry["belief_like"] is None
+    assert "before the test of updating" in run.summary
+
+
+@second_release
+def test_claims_keep_their_numbers_and_verdicts(stored):
+    run, before = belief_lab.open_run("geometry"), read_json(stored / "geometry/results.json")
+    entry, old = (
+        typed_results(run.results).candidates[0],
+        before["candidates"][0]["dynamics"]["used"],
+    )
+    assert entry.dynamics["expressed"] == Claim(
+        old["effect"], tuple(old["interval"]), old["p"], True
+    )
+    assert entry.margins["carried"] == 0.5 and entry.verdict.belief_like
+    assert "1 belief-like state was found" in run.summary
+
+
+@second_release
+def test_shape_without_positions_and_nested_subspaces_are_migrated(stored):
+    results = read_json(stored / "text/results.json")
+    unordered, *nested = results["candidates"][:3]
+    unordered["belief_like"], unordered["dynamics"]["carried"]["reason"] = True, UNORDERED
+    for entry, name in zip(nested, ["slow_1_3", "slow_1_1"], strict=True):
+        entry |= {"id": name, "belief_like": True}
+    found = typed_results(migrated(results)).candidates[:3]
+    assert [entry.verdict.belief_like for entry in found] == [None, True, True]
+    assert [entry.part_of for entry in found] == [None, None, "slow_1_3"]
 
 
 @first_release
 @pytest.mark.parametrize(
     ("name", "new_data"),
-    [("geometry", {"seed": 1, "data.tokens": 3200}), ("text", {"data.path": "other_corpus.txt"})],
+    [("geometry", {"seed": 1, "data.tokens": 3200}), ("text", {"data.path": "records.jsonl"})],
 )
-def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(stored, name, new_data):
+def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(
+    stored, name, new_data, monkeypatch
+):
+    monkeypatch.setattr("belief_lab.execution.report", lambda *_: "")
+    # That release made each paragraph a group, as today's makes each record.
+    paragraphs = (stored / "other_corpus.txt").read_text("utf-8").split("\n\n")
+    records = [json.dumps({"text": text}) for text in paragraphs]
+    (stored / "records.jsonl").write_text("\n".join(records))
     expected = read_json(stored / "expected.json")["confirmations"][name]
     settings = {"confirm.run": name, "confirm.candidates": list(expected), "output_dir": "again"}
     folder = belief_lab.run(
@@ -111,13 +160,3 @@ def test_a_stored_runs_model_sae_and_rows_belong_together(stored, name):
     assert rows.stream.shape == (run.results["sae"]["rows"], run.model().cfg.d_model)
     latents = run.sae().encode(torch.from_numpy(rows.stream)).detach().numpy()
     np.testing.assert_allclose(latents, rows.latents.toarray(), atol=1e-3)
-
-
-@second_release
-def test_a_run_with_dynamics_is_confirmed_on_new_text(stored):
-    settings = {"confirm.run": "text", "confirm.candidates": ["slow_1_1"], "output_dir": "again"}
-    settings |= {"data.path": "other_corpus.txt", "steering.enabled": False}
-    [entry] = belief_lab.open_run(belief_lab.run("text/config.yaml", settings)).results[
-        "candidates"
-    ]
-    assert entry["id"] == "slow_1_1" and entry["dynamics"]

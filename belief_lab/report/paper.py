@@ -47,6 +47,12 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **layout)
 
 
+def shortened(text: str, width: int) -> str:
+    """Make a user's text fit one line of a label."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
 @dataclass(frozen=True)
 class Kept:
     """A figure as the page embeds it: two SVGs in base64."""
@@ -86,7 +92,7 @@ def _svg(figure: Figure, **options: Any) -> bytes:
 
 
 def _fit_to_phone(figure: Figure) -> None:
-    """Put the panels under each other, or in pairs if they have no axes, and the legend above."""
+    """Stack the panels, in pairs if they have no axes. A legend goes above, a second below."""
     grid = [(axes, place) for axes in figure.axes if (place := axes.get_subplotspec())]
     rows, columns = grid[0][1].get_geometry()[:2]
     across = 1 if any(axes.axison for axes, _ in grid) else 2
@@ -105,12 +111,14 @@ def _fit_to_phone(figure: Figure) -> None:
         height *= 0.8
     for axes in figure.axes:
         axes.set_xlabel(fill(axes.get_xlabel(), LABEL_CHARACTERS))
-    for legend in list(figure.legends):
+    for legend, side in zip(list(figure.legends), ("upper", "lower"), strict=False):
         labels = [text.get_text() for text in legend.get_texts()]
         longest = max((len(line) for label in labels for line in label.split("\n")), default=0)
         ncols = max(1, LEGEND_CHARACTERS // (longest + 7))
         legend.remove()
-        moved = figure.legend(legend.legend_handles, labels, loc="outside upper left", ncols=ncols)
+        moved = figure.legend(
+            legend.legend_handles, labels, loc=f"outside {side} left", ncols=ncols
+        )
         add_fallbacks(moved.get_texts())
         height += LEGEND_ROW * (-(-len(labels) // ncols) - 1)
     figure.set_size_inches(PHONE_WIDTH, height)

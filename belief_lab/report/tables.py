@@ -1,9 +1,9 @@
 """A table of results: one object gives its CSV file and its place on the page."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from belief_lab.report.numbers import is_missing, number
 from belief_lab.runs.store import plain, write_csv
@@ -48,6 +48,10 @@ class Column:
     def _written(self, value: Any) -> str:
         if self.form and value is not None:
             return self.form(value)
+        if isinstance(value, str):
+            return value
+        if isinstance(value, list | tuple):
+            return ", ".join(number(item, self.digits) for item in plain(value))
         return number(plain(value), self.digits)
 
 
@@ -79,6 +83,11 @@ class Table:
             if any(not is_missing(row.get(column.key)) for row in self.rows)
         ]
 
+    def where(self, **values: Any) -> Self:
+        """Keep the rows that have these values."""
+        rows = [row for row in self.rows if all(row[key] == values[key] for key in values)]
+        return replace(self, rows=rows)
+
     def holds_text(self, column: Column) -> bool:
         return any(isinstance(row.get(column.key), str | list | tuple) for row in self.rows)
 
@@ -98,10 +107,15 @@ class Table:
 
 
 def write_tables(folder: Path, tables: Iterable[Table]) -> None:
-    """Write the CSV file of each table that has a name and rows."""
+    """Write the CSV file of each table that has a name and rows. A list is joined by `|`."""
     for table in tables:
         if table.file and table.rows:
-            write_csv(folder / table.file, table.rows)
+            rows = [{key: _cell(value) for key, value in row.items()} for row in table.rows]
+            write_csv(folder / table.file, rows)
+
+
+def _cell(value: Any) -> Any:
+    return "|".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _visible(text: str) -> str:

@@ -11,6 +11,7 @@ import yaml
 from belief_lab.errors import require
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json, checksum
+from belief_lab.runs.migrations import migrated_config
 from belief_lab.runs.store import digest, read_json, write_text
 
 OWN = ".belief_lab"
@@ -116,6 +117,8 @@ def listed(folder: Path) -> list[str]:
 
 def relocated(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """A run's own config writes where that run now is, unless its output_dir has been edited."""
+    if file.name == CONFIG and (file.parent / RESULTS).is_file():
+        settings = migrated_config(settings)
     here, was, cache = file.parent, settings.get("output_dir"), settings.get("cache_dir")
     made = written_in(here).config if file.name == CONFIG else None
     if not made or yaml.safe_load(made)["output_dir"] != was or here.parent.name == HISTORY:

@@ -16,6 +16,8 @@ from belief_lab.runs.migrations import geometry, spectrum, tracking
 
 FORMAT_VERSION = 3
 STEPS = {"geometry": geometry.STEPS, "spectrum": spectrum.STEPS, "tracking": tracking.STEPS}
+REMOVED_SETTINGS = {"geometry": [("slow", "layer_tokens")]}
+"""By study, each as its section and name."""
 
 
 def migrated(results: dict[str, Any]) -> dict[str, Any]:
@@ -26,6 +28,15 @@ def migrated(results: dict[str, Any]) -> dict[str, Any]:
     for version in range(stored, FORMAT_VERSION):
         STEPS[results["pipeline"]][version](results)
     return results | {"format_version": FORMAT_VERSION, "migrated_from": stored}
+
+
+def migrated_config(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's own config names every setting of its release, so those that are gone are dropped."""
+    kept = dict(settings)
+    for section, name in REMOVED_SETTINGS.get(str(settings.get("pipeline")), []):
+        if isinstance(kept.get(section), dict):
+            kept[section] = {key: value for key, value in kept[section].items() if key != name}
+    return kept
 
 
 def _format_of(results: dict[str, Any]) -> int:

@@ -1,42 +1,54 @@
-"""The geometry report, from a run folder's stored results."""
+"""The geometry report, from a run's results and the figure data in its folder."""
 
 from pathlib import Path
-from typing import Any
 
 from belief_lab.language.sae_registry import latent_page
+from belief_lab.report.corners import corner_colour
 from belief_lab.report.page import render
+from belief_lab.runs.results import Provenance, restored
 from belief_lab.runs.store import read_arrays, read_json
-from belief_lab.states.verdict import CLAIMS
-from belief_lab.studies.geometry.maths.controls import CONTROLS
+from belief_lab.studies.geometry.outputs import FIGURE_DATA, TRUTH, FigureData
 from belief_lab.studies.geometry.report import (
     figures,
-    findings,
     leading_figures,
     passages,
+    tables,
     truth_figures,
 )
+from belief_lab.studies.geometry.report.findings import findings
+from belief_lab.studies.geometry.report.leading import (
+    best_matches,
+    candidates,
+    finds,
+    leading,
+    nulls,
+)
+from belief_lab.studies.geometry.results import Results
 
 
-def page(folder: Path, results: dict[str, Any]) -> str:
-    real, nulls = findings.families(results)
+def page(results: Results, folder: Path, provenance: Provenance) -> str:
+    data = restored(FigureData, read_json(folder / FIGURE_DATA))
+    recovery = results.background.recovery
     return render(
         "geometry.html",
         __package__,
         folder=folder,
-        title=findings.title(results),
-        summary=findings.summary(results),
-        methods=findings.TITLES,
+        findings=findings(results),
+        provenance=provenance,
         results=results,
-        entries=real + nulls,
-        lead=findings.lead(results),
-        matches=findings.matches(results["recovery"]) if "recovery" in results else {},
-        claims={name: claim.says for name, claim in CLAIMS.items()},
-        controls={name: control.failure for name, control in CONTROLS.items()},
-        stored={"illustrations": {}} | read_json(folder / "figures.json"),
-        truth=read_arrays(folder / "truth.safetensors") if "recovery" in results else {},
-        latent_page=latent_page,
+        background=results.background,
+        entries=[*candidates(results), *nulls(results)],
+        lead=leading(results),
+        found=[entry.id for entry in finds(results)],
+        matches=best_matches(recovery) if recovery else {},
+        data=data,
+        truth=read_arrays(folder / TRUTH) if recovery else {},
+        tables=tables.tables(results, data.search),
+        tabulate=tables,
         draw=figures,
         draw_truth=truth_figures,
         draw_leading=leading_figures,
         passages=passages,
+        corner_colour=corner_colour,
+        latent_page=latent_page,
     )

@@ -7,7 +7,7 @@ from belief_lab.runs.limits import Plan
 from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.conclusions import conclude, nested_finds
 from belief_lab.studies.geometry.outputs import OUTPUTS, write_outputs
-from belief_lab.studies.geometry.report.findings import headlines, summary
+from belief_lab.studies.geometry.report.findings import findings, headlines
 from belief_lab.studies.geometry.results import CandidateResult, Ranked, Results, SearchCounts
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.assessment import Tests, assess
@@ -18,7 +18,7 @@ from belief_lab.studies.geometry.stages.targets import Shortlist, sample_rows
 from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects import subject_of
 
-__all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
+__all__ = ["OUTPUTS", "findings", "headlines", "plan", "run"]
 
 
 def plan(config: GeometryConfig) -> Plan:

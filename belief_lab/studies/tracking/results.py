@@ -3,20 +3,17 @@
 from dataclasses import dataclass
 
 from belief_lab.stats.arrays import Array
-from belief_lab.stats.claims import Claim
 from belief_lab.steps.toy import ToyScores
 from belief_lab.studies.tracking.maths.alternatives import Specificity
 from belief_lab.studies.tracking.maths.behaviour import Behaviour
-from belief_lab.studies.tracking.maths.breakdowns import LabelR2, TurnAccuracy
-from belief_lab.studies.tracking.maths.claims import Estimate, RivalComparison
-from belief_lab.studies.tracking.maths.label_swaps import LabelPatching
+from belief_lab.studies.tracking.maths.claims import Claim, Contest, Estimate
 from belief_lab.studies.tracking.maths.moves import Patching
 from belief_lab.studies.tracking.maths.observers import Observers
-from belief_lab.studies.tracking.maths.states import ClassifierScores
+from belief_lab.studies.tracking.maths.states import Guesser
 
 
 @dataclass(frozen=True)
-class TextCounts:
+class Data:
     documents: int
     test_documents: int
     test_groups: int
@@ -28,8 +25,6 @@ class TextCounts:
     """Which texts were kept together in splits and intervals, in sentences."""
     limited_by: str | None
     """The setting that would give more texts; None if a table has no more."""
-    file: str | None
-    """The name of the user's file."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class JoinedProbe:
+class Joined:
     r2: float
     narrowed: bool
     """Whether the sites were too wide to be joined whole."""
@@ -50,23 +45,20 @@ class JoinedProbe:
 
 @dataclass(frozen=True)
 class Rivals:
-    """Each one's R². Stored runs may lack the two that know the position."""
+    """Each one's R²."""
 
     token: float
-    position: float | None
+    position: float
     linear_filter: float
-    """Over natural text, a decaying bag of words."""
     bag_of_words: float
-    position_and_tokens: float | None
+    position_and_tokens: float
     untrained_model: float
-    window: float | None = None
-    """None for a small alphabet, whose linear filter is a longer window."""
     next_token: float | None = None
     """None where it is unknown, or holds the whole belief."""
 
 
 @dataclass(frozen=True)
-class TrackingClaims:
+class Claims:
     decodable: Claim
     beyond_rivals: Claim
     used: Claim
@@ -78,25 +70,18 @@ class TrackingClaims:
 class Posterior:
     """Of written texts."""
 
-    exact: ClassifierScores
+    exact: Guesser
     """The exact belief against the hidden states, on all texts."""
     graded_r: float | None
     graded_r_bag_of_words: float | None
 
 
 @dataclass(frozen=True)
-class LabelScores:
+class Labels:
     commonest: float
     """The accuracy of always giving the test rows' commonest label."""
-    sites: dict[str, ClassifierScores]
-    bag_of_words: ClassifierScores
-    has_spans: bool
-    """Whether a label can change along a text."""
-    by_label: list[LabelR2]
-    by_turn: list[TurnAccuracy]
-    """Empty unless the texts are chats."""
-    turns_from_telling: bool
-    """Whether turn 0 is the message that first tells the label, and not a chat's first."""
+    sites: dict[str, Guesser]
+    bag_of_words: Guesser
 
 
 @dataclass(frozen=True)
@@ -110,8 +95,8 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class ExampleText:
-    """The start of one test document."""
+class Example:
+    """The start of the first test document."""
 
     tokens: list[str]
     positions: Array
@@ -119,28 +104,27 @@ class ExampleText:
     read: Array
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Results:
     source: str
     model: str | None
     """None for a toy that was trained here."""
     states: list[str]
     margin: float
-    data: TextCounts
-    claims: TrackingClaims
+    data: Data
+    claims: Claims
     layers: list[Layer]
     best: Layer
-    joined: JoinedProbe
+    joined: Joined
     rivals: Rivals
-    contest: RivalComparison
-    example: ExampleText
-    patching: Patching | None = None
-    label_patching: LabelPatching | None = None
+    contest: Contest
+    example: Example
+    patching: Patching | None
     behaviour: Behaviour | None = None
     observers: Observers | None = None
     specificity: Specificity | None = None
     wrong_beliefs: dict[str, float] | None = None
     posterior: Posterior | None = None
-    labels: LabelScores | None = None
+    labels: Labels | None = None
     toy: ToyScores | None = None
     training: list[Checkpoint] | None = None

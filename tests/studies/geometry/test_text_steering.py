@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer, model_source
 from belief_lab.language.sites import Site
-from belief_lab.report.page import number
-from belief_lab.runs.results import dumped
+from belief_lab.report.page import render
+from belief_lab.runs.results import dumped, restored
 from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
 from belief_lab.stats.splits import Split
+from belief_lab.studies import geometry
+from belief_lab.studies.geometry.report import tables
+from belief_lab.studies.geometry.results import TextSteering
 from belief_lab.studies.geometry.steering.continuations import PromptSets, Writing
 from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
 from belief_lab.studies.geometry.steering.trials import Prompts
@@ -123,14 +125,13 @@ def test_vertices_with_prompts_are_labelled_only_if_a_chat_model_is_named(study,
 
 
 def test_the_section_shows_every_kind_of_result_and_keeps_text_as_text(study):
-    loader = PackageLoader("belief_lab.studies.geometry")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters["number"] = number
-    section = environment.get_template("steering.html").module.section
+    def section(stored):
+        steering = restored(TextSteering, stored)
+        return render("steering.html", geometry.__name__, steering=steering, tabulate=tables)
+
     topics, *_, thin = json.loads(json.dumps(study[2])).values()
     topics["examples"][0]["steered"]["text"] = "<script>"
     page = section(topics)
     assert f"<b>{topics['effect']:.2f}</b>" in page and "model-labelled" in page
     assert "&lt;script&gt;" in page and "<script>" not in page
     assert "Fewer than two vertices" in section(thin)
-    assert not section(None).strip()

@@ -1,62 +1,87 @@
 """Figures of candidates: each one's simplex, curves and prediction, and all of them together."""
 
+from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
+from belief_lab.report.corners import blend, corner_colour, ring_places
 from belief_lab.report.style import COLOURS, GREY, LEGEND_ABOVE, PLANE, as_colours
 from belief_lab.stats.simplex import polygon
-from belief_lab.studies.geometry.report.passages import blend, vertex_colour
+from belief_lab.studies.geometry.results import CandidateResult, Ranked
+from belief_lab.studies.geometry.stages.archetypes import Search
+from belief_lab.studies.geometry.stages.assessment import Drawing
+from belief_lab.studies.geometry.stages.examples import Excerpts
 
-Entry = dict[str, Any]
 HEIGHT = 350
 INK = "#333"
 """For what belongs to no vertex, since colours stand for vertices."""
+LABEL_GAP = 0.35
+"""A centroid that lies nearer than this to a labelled one is named only on hover."""
+NULL, CANDIDATE, FIND = "null", "candidate", "belief-like candidate"
+MARKERS = {
+    NULL: {"color": GREY, "symbol": "circle-open", "size": 7},
+    CANDIDATE: {"color": COLOURS[0], "size": 7},
+    FIND: {"color": COLOURS[1], "symbol": "star", "size": 13},
+}
 
 
-def ternary(drawing: Entry) -> go.Figure:
-    weights = np.array(drawing["weights"])
-    places = weights @ polygon(weights.shape[1])
-    if weights.shape[1] == 2:  # spread a segment's rows sideways, so that they can be seen
-        places[:, 0] += np.linspace(-0.15, 0.15, len(places))
-    return _in_polygon(_rows(places, weights), weights.shape[1])
+def ternary(drawing: Drawing) -> go.Figure:
+    weights = drawing.weights
+    if weights.shape[1] == 2:
+        return _histogram(weights[:, 1])
+    return _in_polygon(_rows(weights @ polygon(weights.shape[1]), weights), weights.shape[1])
 
 
-def centroids(drawing: Entry, contexts: Entry | None) -> go.Figure:
-    weights = np.array(drawing["centroids"], float)
-    numbers = [f["number"] for f in contexts["features"]] if contexts else range(len(weights))
-    x, y = (weights @ polygon(weights.shape[1])).T
+def centroids(drawing: Drawing, contexts: Excerpts | None) -> go.Figure | None:
+    weights = drawing.centroids
+    if len(weights) < 2:
+        return None
+    numbers = [f.number for f in contexts.features] if contexts else range(len(weights))
+    places, labelled = weights @ polygon(weights.shape[1]), list[int]()
+    for n, place in enumerate(places):
+        if all(np.linalg.norm(place - places[other]) > LABEL_GAP for other in labelled):
+            labelled.append(n)
     points = go.Scatter(
-        x=x,
-        y=y,
-        text=[str(number) for number in numbers],
-        mode="markers+text" if len(weights) <= 12 else "markers",
-        textposition="top center",
-        textfont_size=10,
+        x=places[:, 0],
+        y=places[:, 1],
+        text=[str(number) if n in labelled else "" for n, number in enumerate(numbers)],
+        hovertext=[str(number) for number in numbers],
+        mode="markers+text",
+        textposition="middle right",
+        textfont_size=11,
         hoverinfo="text",
         marker={"size": 9, "color": _blend(weights), "line": {"color": "white", "width": 1}},
     )
     return _in_polygon(points, weights.shape[1])
 
 
-def linear_view(drawing: Entry) -> go.Figure:
-    rows = _rows(np.array(drawing["plane"]), np.array(drawing["weights"]))
-    figure = go.Figure([rows, *_outline(np.array(drawing["corners"]), 1.2)])
+def linear_view(drawing: Drawing) -> go.Figure | None:
+    """None for a state of one dimension, which has no shape beyond that of its weights."""
+    if not drawing.plane[:, 1].any():
+        return None
+    corners, middle = drawing.corners, drawing.corners.mean(0)
+    reach = np.linalg.norm(np.r_[corners, drawing.plane] - middle, axis=1)
+    radius = 1.2 * max(reach[: len(corners)].max(), np.quantile(reach, 0.99))
+    badges = middle + radius * ring_places(corners - middle)
+    figure = go.Figure([_rows(drawing.plane, drawing.weights), *_outline(corners, badges)])
     return figure.update_layout(
         height=HEIGHT,
         showlegend=False,
+        margin_t=10,
         xaxis_title="first principal axis",
         yaxis={"title": "second principal axis", "scaleanchor": "x"},
     )
 
 
-def elbows(search: Entry, chosen: int) -> go.Figure:
+def elbows(search: Search | None, chosen: int) -> go.Figure | None:
+    if not search:
+        return None
     figure = go.Figure()
     curves = {
-        "reconstruction": (1, [1, *search["reconstruction"]]),
-        "simplex penalty": (2, search["penalty"]),
+        "reconstruction": (1, [1, *search.reconstruction]),
+        "simplex penalty": (2, search.penalty),
     }
     for dash, (name, (first, losses)) in zip(("solid", "dash"), curves.items(), strict=True):
         ks = list(range(first, first + len(losses)))
@@ -72,8 +97,8 @@ def elbows(search: Entry, chosen: int) -> go.Figure:
     )
 
 
-def prediction(drawing: Entry) -> go.Figure | None:
-    splits = {name: np.array(pairs) for name, pairs in drawing["by_target"].items() if pairs}
+def prediction(drawing: Drawing) -> go.Figure | None:
+    splits = {name: np.array(pairs) for name, pairs in drawing.by_target.items() if pairs}
     if not splits:
         return None
     figure = go.Figure()
@@ -96,48 +121,59 @@ def prediction(drawing: Entry) -> go.Figure | None:
     )
 
 
-def prediction_and_steering(entries: list[Entry]) -> go.Figure | None:
-    steered = [e for e in entries if e["steering"]["effect"] is not None and "prediction_r2" in e]
-    if not steered:
+def prediction_and_steering(entries: Sequence[CandidateResult]) -> go.Figure | None:
+    points = [
+        (entry.ranked, r2["barycentric"] - r2["best_latent"], entry.steering.effect)
+        for entry in entries
+        if (r2 := entry.measured.prediction_r2) and entry.steering.effect is not None
+    ]
+    if not points:
         return None
-    gains = [e["prediction_r2"]["barycentric"] - e["prediction_r2"]["best_latent"] for e in steered]
-    points = [(e, gain, e["steering"]["effect"]) for e, gain in zip(steered, gains, strict=True)]
-    figure = _by_kind(points).add_hline(0, line={"color": GREY, "width": 1})
+    figure = _by_kind(points, entries).add_hline(0, line={"color": GREY, "width": 1})
     return figure.update_layout(
-        xaxis_title="R² of the targets: barycentric less best latent", yaxis_title="steering effect"
+        xaxis_title="R²: barycentric less best latent", yaxis_title="steering effect"
     )
 
 
-def search_overview(table: list[Entry], tested: list[Entry]) -> go.Figure | None:
+def search_overview(
+    searched: Sequence[Ranked], entries: Sequence[CandidateResult]
+) -> go.Figure | None:
     """By the quick test of updating or, where there was none, by shape."""
-    verdicts = {entry["id"]: entry["belief_like"] for entry in tested}
-    axes = {"screen.updated": "updated", "screen.carried": "carried"}
-    if not any("screen.carried" in row for row in table):
-        axes = {"search.elbow.strength": "strength of the elbow", "search.tightness": "cornered"}
-    (x, across), (y, up) = axes.items()
-    rows: list[Entry] = [row | {"belief_like": verdicts.get(row["id"])} for row in table]
-    if len(points := [(row, row[x], row[y]) for row in rows if row.get(y) is not None]) < 2:
+    points = [(r, r.screen.updated, r.screen.carried) for r in searched if r.screen]
+    across, up = "updated", "carried"
+    if not points:
+        points = [(r, r.search.elbow.strength, r.search.tightness) for r in searched if r.search]
+        across, up = "strength of the elbow", "cornered"
+    if len(points) < 2:
         return None
-    return _by_kind(points).update_layout(xaxis_title=across, yaxis_title=up)
+    return _by_kind(points, entries).update_layout(xaxis_title=across, yaxis_title=up)
 
 
-def _by_kind(points: list[tuple[Entry, float, float]]) -> go.Figure:
-    styles = {
-        "null": {"color": GREY, "symbol": "circle-open", "size": 7},
-        "candidate": {"color": COLOURS[0], "size": 7},
-        "belief-like candidate": {"color": COLOURS[1], "symbol": "star", "size": 13},
-    }
+def _by_kind(
+    points: Sequence[tuple[Ranked, float, float]], entries: Sequence[CandidateResult]
+) -> go.Figure:
+    found = {entry.id for entry in entries if entry.verdict.belief_like}
 
-    def kind(entry: Entry) -> str:
-        real = "belief-like candidate" if entry["belief_like"] else "candidate"
-        return "null" if entry["is_null"] else real
+    def kind(ranked: Ranked) -> str:
+        if ranked.proposal.is_null:
+            return NULL
+        return FIND if ranked.proposal.id in found else CANDIDATE
 
     figure = go.Figure(layout={"legend": LEGEND_ABOVE, "showlegend": True})
-    for name, marker in styles.items():
-        if own := [(e["id"], x, y) for e, x, y in points if kind(e) == name]:
+    for name, marker in MARKERS.items():
+        if own := [(ranked.proposal.id, x, y) for ranked, x, y in points if kind(ranked) == name]:
             ids, x, y = zip(*own, strict=True)
             figure.add_scatter(x=x, y=y, text=ids, name=name, mode="markers", marker=marker)
     return figure
+
+
+def _histogram(values: np.ndarray) -> go.Figure:
+    counts, edges = np.histogram(values, 40)
+    middles = (edges[1:] + edges[:-1]) / 2
+    bars = go.Bar(x=middles, y=counts, marker_color=_blend(np.c_[1 - middles, middles]))
+    return go.Figure(bars).update_layout(
+        height=HEIGHT, bargap=0, margin_t=10, xaxis_title="weight on V1", yaxis_title="test rows"
+    )
 
 
 def _blend(weights: np.ndarray) -> list[str]:
@@ -150,24 +186,28 @@ def _rows(places: np.ndarray, weights: np.ndarray) -> go.Scatter:
     return go.Scatter(x=x, y=y, mode="markers", marker=marker, hoverinfo="skip")
 
 
-def _outline(corners: np.ndarray, outward: float) -> list[go.Scatter]:
-    gap = np.full(2, np.nan)
-    edges = np.array([point for a, b in combinations(corners, 2) for point in (a, b, gap)])
-    middle = corners.mean(0)
-    away = (corners - middle) / np.linalg.norm(corners - middle, axis=1, keepdims=True).clip(1e-9)
-    x, y = (corners + (outward - 1) * abs(corners - middle).max() * away).T
+def _outline(corners: np.ndarray, badges: np.ndarray) -> list[go.Scatter]:
+    """The simplex's edges, and each vertex's name at the end of a dotted line."""
     names = [f"<b>V{k}</b>" for k in range(len(corners))]
-    colours = [vertex_colour(k) for k in range(len(corners))]
-    line = {"color": "#555", "width": 1}
-    badge = {"size": 26, "color": "white", "line": {"color": colours, "width": 3}}
+    colours = [corner_colour(k) for k in range(len(corners))]
+    ring = {"size": 26, "color": "white", "line": {"color": colours, "width": 3}}
+    x, y = badges.T
     return [
-        go.Scatter(x=edges[:, 0], y=edges[:, 1], mode="lines", line=line, hoverinfo="skip"),
-        go.Scatter(x=x, y=y, text=names, mode="markers+text", marker=badge, hoverinfo="skip"),
+        _lines(combinations(corners, 2), "solid"),
+        _lines(zip(corners, badges, strict=True), "dot"),
+        go.Scatter(x=x, y=y, text=names, mode="markers+text", marker=ring, hoverinfo="skip"),
     ]
 
 
+def _lines(ends: Iterable[tuple[np.ndarray, np.ndarray]], dash: str) -> go.Scatter:
+    gap = np.full(2, np.nan)
+    x, y = np.array([point for start, end in ends for point in (start, end, gap)]).T
+    line = {"color": "#555", "width": 1, "dash": dash}
+    return go.Scatter(x=x, y=y, mode="lines", line=line, hoverinfo="skip")
+
+
 def _in_polygon(points: go.Scatter, k: int) -> go.Figure:
-    figure = go.Figure([points, *_outline(polygon(k), 1.2)])
+    figure = go.Figure([points, *_outline(polygon(k), 1.2 * polygon(k))])
     margin = {"l": 10, "r": 10, "t": 10, "b": 10}
     figure.update_layout(height=HEIGHT, showlegend=False, margin=margin)
     return figure.update_xaxes(PLANE, range=[-1.4, 1.4]).update_yaxes(PLANE, scaleanchor="x")

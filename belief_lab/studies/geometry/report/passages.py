@@ -5,20 +5,8 @@ from typing import Any
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.colors import to_rgb
 
-from belief_lab.report.style import COLOURS
-
-
-def vertex_colour(vertex: int) -> str:
-    return COLOURS[vertex % len(COLOURS)]
-
-
-def blend(weights: np.ndarray) -> np.ndarray:
-    """Red, green and blue from 0 to 1 for weights (rows, k), leaning to the nearest vertex's."""
-    palette = np.array([to_rgb(vertex_colour(k)) for k in range(weights.shape[1])])
-    shares = np.nan_to_num(weights).clip(1e-6) ** 3
-    return shares / shares.sum(1, keepdims=True) @ palette
+from belief_lab.report.corners import blend, corner_colour
 
 
 def coloured(tokens: Sequence[str], weights: Any) -> Markup:
@@ -40,4 +28,4 @@ def coloured(tokens: Sequence[str], weights: Any) -> Markup:
 
 def key(k: int) -> Markup:
     label = Markup('<b style="color:{}">■ V{}</b> ')
-    return Markup().join(label.format(vertex_colour(vertex), vertex) for vertex in range(k))
+    return Markup().join(label.format(corner_colour(vertex), vertex) for vertex in range(k))

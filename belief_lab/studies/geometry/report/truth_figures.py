@@ -1,5 +1,7 @@
 """Figures that need a known process: recovery, the tokens' geometry, and where latents fire."""
 
+from collections.abc import Collection
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from belief_lab.report.style import COLOURS, GREY, PLANE
+from belief_lab.studies.geometry.results import Recoveries
 
 Arrays = dict[str, np.ndarray]
 LATENTS_ACROSS = 24
@@ -21,9 +24,9 @@ BARS = {
 }
 
 
-def recovery(scores: dict[str, Any]) -> go.Figure:
-    methods = {name: scores[name]["mean_r2"] for name in BARS if scores.get(name)}
-    values = methods | {n: v for n, v in scores["baselines"].items() if v is not None}
+def recovery(scores: Recoveries) -> go.Figure:
+    methods = {name: scored.mean_r2 for name, scored in scores.methods.items() if scored}
+    values = methods | {n: r2 for n, r2 in asdict(scores.baselines).items() if r2 is not None}
     names = [name for name in BARS if name in values]
     bars = go.Bar(
         y=[BARS[name] for name in names],
@@ -36,12 +39,12 @@ def recovery(scores: dict[str, Any]) -> go.Figure:
     return go.Figure(bars).update_layout(
         height=300,
         margin_t=10,
-        xaxis={"title": "held-out R² of the true beliefs", "range": [0, 1.1]},
+        xaxis={"title": "held-out R²", "range": [0, 1.25]},
         yaxis_autorange="reversed",
     )
 
 
-def token_views(truth: Arrays, components: dict[str, Any]) -> go.Figure:
+def token_views(truth: Arrays, components: Collection[str]) -> go.Figure:
     axes = {name: truth[f"axes/{name}"] for name in components}
     titles = [f"{name}: PC {a + 1}, {b + 1}" for name, (a, b) in axes.items()]
     figure = _panels(titles, len(titles), 400 if len(titles) == 1 else 250)
@@ -52,7 +55,7 @@ def token_views(truth: Arrays, components: dict[str, Any]) -> go.Figure:
     return figure
 
 
-def densities(truth: Arrays, name: str, components: dict[str, Any]) -> list[go.Figure]:
+def densities(truth: Arrays, name: str, components: Collection[str]) -> list[go.Figure]:
     """A cluster's latents across, components down."""
     if f"density/{name}" not in truth:
         return []

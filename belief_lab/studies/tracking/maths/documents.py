@@ -14,7 +14,7 @@ POSITION_BINS = 24
 
 
 @dataclass(frozen=True)
-class ProbedRows:
+class Rows:
     """One row is one position of one document."""
 
     document: np.ndarray
@@ -26,7 +26,6 @@ class ProbedRows:
     belief: np.ndarray
     state: np.ndarray | None
     exact: np.ndarray | None
-    turn: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.document)
@@ -38,10 +37,6 @@ class ProbedRows:
     def is_test(self) -> np.ndarray:
         return self.split == Split.TEST
 
-    @property
-    def test_groups(self) -> int:
-        return len(np.unique(self.group[self.is_test]))
-
     def by_position(self) -> list[np.ndarray]:
         """Masks of like positions, in order: each position alone, or in ever longer runs."""
         bins, count = self.position, self.position.max() + 1
@@ -52,7 +47,10 @@ class ProbedRows:
 
 @dataclass(frozen=True)
 class Documents:
-    """Arrays are (documents, positions, ...), padded on the right."""
+    """Arrays are (documents, positions, ...), padded on the right.
+
+    A label holds for a whole text, so its `beliefs` and `states` have one position.
+    """
 
     tokens: np.ndarray
     """What the model reads, without BOS."""
@@ -62,16 +60,12 @@ class Documents:
     split: np.ndarray
     group: np.ndarray
     """Documents of one group share a split, and are resampled together."""
-    beliefs: np.ndarray | None = None
-    """The exact belief after each token. Labelled text has none."""
+    beliefs: np.ndarray
+    """The exact belief after each token, or the label as a one-hot vector."""
     states: np.ndarray | None = None
-    """The hidden state or label of natural text. A position without a label has −1."""
+    """The hidden state or label of natural text."""
     exact: np.ndarray | None = None
     """A process's distribution of the next symbol."""
-    openings: np.ndarray | None = None
-    """(documents,): the token before each, where that need not be the model's start token."""
-    turns: np.ndarray | None = None
-    """In chats, the turn that each position lies in."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -79,30 +73,22 @@ class Documents:
         return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
 
     def probed(self, limit: int) -> np.ndarray:
-        """A mask of every position with a target, or of about `limit` of them at random."""
-        known = np.arange(self.tokens.shape[1]) < self.lengths[:, None]
-        if self.states is not None:
-            known &= self.states >= 0
-        return known & (np.random.default_rng(0).random(known.shape) < limit / known.sum())
+        """A mask of every real position or, if they are too many, of about `limit` at random."""
+        real = np.arange(self.tokens.shape[1]) < self.lengths[:, None]
+        return real & (np.random.default_rng(0).random(real.shape) < limit / real.sum())
 
-    def rows(self, document: np.ndarray, position: np.ndarray) -> ProbedRows:
-        """A label stands for the belief as a one-hot vector."""
+    def rows(self, document: np.ndarray, position: np.ndarray) -> Rows:
         at = document, position
-        if self.beliefs is None:
-            assert self.states is not None
-            belief = np.eye(self.states.max() + 1)[self.states[at]]
-        else:
-            belief = self.beliefs[at].astype(float)
-        return ProbedRows(
+        held = document, position.clip(max=self.beliefs.shape[1] - 1)
+        return Rows(
             document=document,
             position=position,
             split=self.split[document],
             group=self.group[document],
             symbol=self.symbols[at],
-            belief=belief,
-            state=None if self.states is None else self.states[at],
+            belief=self.beliefs[held].astype(float),
+            state=None if self.states is None else self.states[held],
             exact=None if self.exact is None else self.exact[at],
-            turn=None if self.turns is None else self.turns[at],
         )
 
 

@@ -1,1 +1,0 @@
-"""The labelled config: the user's files, the texts taken from them, and the test of use."""
