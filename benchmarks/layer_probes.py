@@ -9,7 +9,7 @@ import time
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from belief_lab.language.models import load_model, model_source
+from belief_lab.language.models import load_model, model_source, start_token
 from belief_lab.language.sites import Site
 from belief_lab.processes.hmm import wing
 from belief_lab.runs.stages import Job
@@ -18,7 +18,6 @@ from belief_lab.stats.ridge import PENALTIES
 from belief_lab.stats.splits import Split
 from belief_lab.studies.tracking.maths.documents import deal
 from belief_lab.studies.tracking.maths.readouts import read_out
-from belief_lab.studies.tracking.reading import with_bos
 
 MODEL, TEXTS, LENGTH = "openai-community/gpt2", 200, 100
 TOLERANCE = 0.01
@@ -28,7 +27,8 @@ def cached() -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """Each layer's rows, their beliefs and their splits."""
     model, process = load_model(model_source(MODEL), Job()), wing()
     symbols = process.sample(TEXTS, LENGTH, np.random.default_rng(0))
-    tokens = with_bos(model, np.array(model.tokenizer.encode(" F Q"))[symbols])
+    words = np.array(model.tokenizer.encode(" F Q"))[symbols]
+    tokens = np.insert(words, 0, start_token(model.tokenizer), axis=1)
     marked = np.tile(np.arange(LENGTH + 1) > 0, (TEXTS, 1))
     layers = model.gather(tokens, [Site(block) for block in range(model.layers)], marked)
     return layers, np.concatenate(process.beliefs(symbols)), deal(np.arange(TEXTS)).repeat(LENGTH)

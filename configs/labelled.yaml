@@ -1,8 +1,7 @@
-# Does GPT-2 track a text's label as it reads? (yours: --data.path)
+# Does GPT-2 track the labels of a text, of its spans or of a chat? (yours: --data.path)
 pipeline: tracking
 source: labelled
 model:
   name: openai-community/gpt2
 data:
   tokens: 30000
-  context: 64

@@ -15,6 +15,7 @@ USUAL = {
     "score": "score scores rating ratings value valence v energy energy_score mean_rating",
     "tier": "tier tiers level label class category energy_tier",
     "label": "tier tiers level label class category energy_tier",
+    "tags": "ner_tags pos_tags upos",
     "group": "group groups group_id",
 }
 """Names by which a role's column is found. Any role is also found by its own name."""

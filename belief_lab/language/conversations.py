@@ -75,8 +75,8 @@ def spoken(chat: Chat) -> str:
     return "\n".join(message["content"] for message in chat)
 
 
-def templated(tokenizer: Any, chat: Chat) -> str:
-    """The chat as the model's own template writes it."""
+def templated(tokenizer: Any, chat: Chat, opens_reply: bool = False) -> str:
+    """The chat as the model's own template writes it, and if asked the start of its reply."""
     from jinja2 import TemplateError
 
     require(
@@ -85,7 +85,9 @@ def templated(tokenizer: Any, chat: Chat) -> str:
         " an instruction-tuned model, or give each text as one string.",
     )
     try:
-        return str(tokenizer.apply_chat_template(chat, tokenize=False))
+        return str(
+            tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=opens_reply)
+        )
     except TemplateError as error:
         raise UserError(
             f"The chat template of {tokenizer.name_or_path} refuses the chat that opens"
@@ -142,6 +144,12 @@ class Markers:
         """Whether the text opens as this template's chats do."""
         opening, markers = text.lstrip(), tuple(self.roles)
         return opening.startswith(markers) or opening.removeprefix(self.start).startswith(markers)
+
+    def contents(self, text: str | Chat) -> list[str]:
+        """Those of the messages of a chat in either form. Plain text has none."""
+        if not isinstance(text, str):
+            return [message["content"] for message in text]
+        return [text[t.start : t.end] for t in self.turns(text)] if self.is_chat(text) else []
 
     def turns(self, text: str) -> Sequence[Turn]:
         """The messages of a chat that is already templated."""

@@ -6,47 +6,53 @@ import numpy as np
 
 from belief_lab.language.excerpts import pieces
 from belief_lab.processes.planes import planes, principal_planes
+from belief_lab.report.tables import write_tables
 from belief_lab.runs.folder import Run
-from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import Job, Stage, stage
-from belief_lab.runs.store import write_arrays, write_csv
+from belief_lab.runs.store import write_arrays
 from belief_lab.stats.simplex import belief_plane
-from belief_lab.studies.tracking.maths.documents import Documents, Rows
+from belief_lab.studies.tracking.maths.documents import Documents, ProbedRows
 from belief_lab.studies.tracking.maths.readouts import Readout
-from belief_lab.studies.tracking.results import Example, Results
-from belief_lab.studies.tracking.sources import Source
-from belief_lab.studies.tracking.tables import TABLES, tables
+from belief_lab.studies.tracking.results import ExampleText, Results
+from belief_lab.studies.tracking.sources import BeliefSource
+from belief_lab.studies.tracking.tables import TABLE_NAMES, tables
 
 BELIEFS, PROBE = "beliefs.safetensors", "probe.safetensors"
 FIGURES = (
-    "claims",
     "geometry",
     "layers",
     "kl",
+    "turns",
     "accuracy",
     "calibration",
     "text",
     "patching",
     "training",
 )
-OUTPUTS = [BELIEFS, PROBE, *(f"{name}.csv" for name in TABLES)]
+OUTPUTS = [BELIEFS, PROBE, *(f"{name}.csv" for name in TABLE_NAMES)]
 OUTPUTS += [f"figures/{name}.{kind}" for name in FIGURES for kind in ("svg", "pdf")]
 EXAMPLE_ROWS = 120
 
 
-def example(source: Source, documents: Documents, rows: Rows, read: np.ndarray) -> Example:
-    number = rows.document[rows.is_test][0]
+def example(
+    source: BeliefSource, documents: Documents, rows: ProbedRows, read: np.ndarray
+) -> ExampleText:
+    """The first test document or, with spans, the first whose label changes early on."""
+    test = rows[rows.is_test & (rows.position < EXAMPLE_ROWS)]
+    changes = (np.diff(test.document) == 0) & np.diff(test.belief, axis=0).any(1)
+    number = test.document[changes.argmax()] if changes.any() else rows.document[rows.is_test][0]
     shown = np.flatnonzero(rows.document == number)[:EXAMPLE_ROWS]
     ends = [0, *rows.position[shown] + 1]
     ids = documents.tokens[number, : ends[-1]].tolist()
     texts = pieces(source.tokenizer, ids) if source.tokenizer else [f" {token}" for token in ids]
     tokens = ["".join(texts[a:b]) for a, b in pairwise(ends)]
-    return Example(tokens, rows.position[shown] + 1, rows.belief[shown], read[shown])
+    return ExampleText(tokens, rows.position[shown] + 1, rows.belief[shown], read[shown])
 
 
-def write_outputs(run: Run, source: Source, results: Results, rows: Rows, readout: Readout) -> None:
-    for name, table in tables(dumped(results)).items():
-        write_csv(run.outbox / f"{name}.csv", table)
+def write_outputs(
+    run: Run, source: BeliefSource, results: Results, rows: ProbedRows, readout: Readout
+) -> None:
+    write_tables(run.outbox, tables(results).values())
     test, read = rows[rows.is_test], readout.values[rows.is_test]
     arrays = {"document": test.document, "position": test.position + 1, "true": test.belief}
     write_arrays(run.outbox / BELIEFS, arrays | {"read": read} | _planes(source, test.belief, read))
@@ -72,7 +78,7 @@ def log_curves(job: Job, out: Stage, *, curves: dict[str, dict[int, float]]) -> 
                 writer.add_scalar(f"tracking/{name}", value, step)
 
 
-def _planes(source: Source, true: np.ndarray, read: np.ndarray) -> dict[str, np.ndarray]:
+def _planes(source: BeliefSource, true: np.ndarray, read: np.ndarray) -> dict[str, np.ndarray]:
     """Each component's points to draw, (2, rows, 2): the true ones, then those read.
 
     A simplex of more than three states would fold onto itself in a polygon.

@@ -13,13 +13,14 @@ from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_arrays
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Stage, stage
+from belief_lab.stats.claims import Claim
+from belief_lab.stats.directions import random_control
 from belief_lab.studies.tracking.maths import moves
-from belief_lab.studies.tracking.maths.claims import Claim
-from belief_lab.studies.tracking.maths.documents import Documents, Rows
-from belief_lab.studies.tracking.probes import Probed
-from belief_lab.studies.tracking.reading import Stream, with_bos
-from belief_lab.studies.tracking.sources import Source
-from belief_lab.studies.tracking.texts import CACHED_TOKENS, Texts, Writer, next_token
+from belief_lab.studies.tracking.maths.documents import Documents, ProbedRows
+from belief_lab.studies.tracking.probes import ProbedStream
+from belief_lab.studies.tracking.reading import Stream, with_opening
+from belief_lab.studies.tracking.sources import BeliefSource
+from belief_lab.studies.tracking.texts import CACHED_TOKENS, Texts, Writer
 
 
 @dataclass(frozen=True)
@@ -34,30 +35,26 @@ class Trials:
     whole: np.ndarray
 
 
-class Planned(Stage):
+class PlannedTrials(Stage):
     trials = as_arrays(Trials)
 
 
-class Patched(Stage):
+class PatchedOutputs(Stage):
     along = as_array().each("document-{:07}")
 
 
 def assess_use(
     run: Run,
-    source: Source,
+    source: BeliefSource,
     model: ModelSource,
-    subject: Probed,
+    subject: ProbedStream,
     *,
+    site: str,
     beyond_rivals: Claim,
     predicts: Claim,
 ) -> tuple[moves.Patching | None, Claim]:
-    """By default the edit is made at the best of the sites that a block still reads."""
     config, stream = source.config, subject.stream
-    earlier = [site for site in stream.sites if Site.parse(site).depth != source.sizes.layers]
-    site = config.patching.site or subject.best_site(among=earlier)
     count, windows = config.patching.trials, sorted(set(config.patching.windows))
-    if not count:
-        return None, Claim(reason="patching.trials is 0")
     planned = run.stage(
         plan_trials, stream=stream, site=site, count=count, window=windows[-1], writer=source.writer
     )
@@ -74,15 +71,18 @@ def assess_use(
         alphabet=source.alphabet,
     )
     along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
-    scores = moves.score_moves(along, trials.whole, trials.document, windows, run.job.rng("used"))
-    found = moves.Patching(site, site not in earlier, len(along), *scores)
-    return found, found.claim(config.margin, beyond_rivals=beyond_rivals, predicts=predicts)
+    rng, groups = run.job.rng("used"), len(np.unique(trials.document))
+    scores, chance = moves.score_moves(along, trials.whole, trials.document, windows, rng)
+    found = moves.Patching(
+        site=site, is_final=source.is_final(site), trials=len(along), windows=scores, chance=chance
+    )
+    return found, found.claim(groups, config.margin, beyond_rivals=beyond_rivals, predicts=predicts)
 
 
 @stage("trials", runs_model=True)
 def plan_trials(
     job: Job,
-    out: Planned,
+    out: PlannedTrials,
     *,
     stream: Stream,
     site: str,
@@ -102,70 +102,72 @@ def plan_trials(
         before = after = np.empty((0, 0))
     encoding = moves.encoding(stream.column(site), rows)
     swaps = moves.belief_moves(documents, own, donors, window)
-    bayes = moves.bayes_direction(before, after)
-    out.trials.write(Trials(encoding, own.document, own.position, swaps, *bayes))
+    direction, whole = moves.bayes_direction(before, after)
+    out.trials.write(Trials(encoding, own.document, own.position, swaps, direction, whole))
 
 
 @stage("patching", parallel="shards", runs_model=True)
 def patch(
     job: Job,
-    out: Patched,
+    out: PatchedOutputs,
     *,
     source: ModelSource,
     texts: Texts,
-    planned: Planned,
+    planned: PlannedTrials,
     site: str,
     windows: list[int],
     alphabet: list[int] | None,
 ) -> None:
     """A text is read once. At each of its trials, only the widest window is read again."""
-    trials, tokens = planned.trials.read(), texts.read().tokens
+    trials, documents = planned.trials.read(), texts.read()
     if not (numbers := job.to_do(np.unique(trials.document).tolist(), out.along)):
         return
     model, columns = load_model(source, job), np.array(alphabet) if alphabet else None
-    turned = [moves.turned(trials.encoding, job.rng("turn", n)) for n in range(moves.TURNS)]
+    rngs = (job.rng("turn", n) for n in range(moves.RANDOM_ENCODINGS))
+    random = [random_control(trials.encoding, rng) for rng in rngs]
     for number in console.track(numbers, "patching"):
-        cursor, [text], along = Cursor.start(model), with_bos(model, tokens[[number]]), []
+        [text] = with_opening(model, documents, np.array([number]))
+        cursor, along = Cursor.start(model), []
         for trial in np.flatnonzero(trials.document == number).tolist():
-            end = len(text) - tokens.shape[1] + trials.position[trial] + 1
+            end = len(text) - documents.tokens.shape[1] + trials.position[trial] + 1
             span = min(windows[-1], trials.position[trial] + 1)
-            twins = [turned[turn] for turn in moves.turns_of(trial)]
-            vectors = trials.moves[trial, -span:] @ np.stack([trials.encoding, *twins])
+            controls = [random[n] for n in moves.controls_of(trial)]
+            vectors = trials.moves[trial, -span:] @ np.stack([trials.encoding, *controls])
             edit = _variants(Site.parse(site), vectors, windows)
             cursor.advance(text[: end - span])
-            chances = _edited(cursor, text[end - span : end], edit, columns)
+            chances = _edited(model, cursor, text[end - span : end], edit, columns)
             along.append((chances[1:] - chances[0]) @ trials.direction[trial])
         out.along(number).write(np.stack(along))
 
 
 def _variants(site: Site, vectors: np.ndarray, windows: list[int]) -> Edit:
-    """No edit; each window's edit and twin; and the other twins. `vectors` has the edit's first."""
-    others = range(2, len(vectors))
-    sizes = np.array([0, *np.repeat(windows, 2), *[windows[-1]] * len(others)])
-    marks = np.arange(vectors.shape[1], 0, -1) <= sizes[:, None]
-    return Edit(site, vectors[[0, *[0, 1] * len(windows), *others]], marks)
+    """No edit; each window's edit and first control; and the other controls at the widest.
+
+    `vectors` is (1 + controls, positions, width), with the edit's first.
+    """
+    variants = [(0, 0)]
+    for window in windows:
+        variants += [(0, window), (1, window)]
+    variants += [(control, windows[-1]) for control in range(2, len(vectors))]
+    which, sizes = np.transpose(variants)
+    return Edit(site, vectors[which], np.arange(vectors.shape[1], 0, -1) <= sizes[:, None])
 
 
 def _edited(
-    cursor: Cursor, tokens: np.ndarray, edit: Edit, columns: np.ndarray | None
+    model: Model, cursor: Cursor, tokens: np.ndarray, edit: Edit, columns: np.ndarray | None
 ) -> np.ndarray:
     """The next token's probabilities after these, under each of an edit's rows."""
-    import torch
-
-    model, size, chances = cursor.model, max(1, CACHED_TOKENS // (cursor.position + 1)), []
-    for shifts in torch.from_numpy(edit.shifts(slice(None))).split(size):
-
-        def shifted(stream: torch.Tensor, shifts: torch.Tensor = shifts) -> torch.Tensor:
-            before = stream.shape[1] - len(tokens)
-            return stream + torch.nn.functional.pad(shifts.to(stream), (0, 0, before, 0))
-
-        with model.editing(edit.site, shifted):
-            [final] = cursor.branch(len(shifts)).read(np.tile(tokens, (len(shifts), 1)))
-        chances.append(next_token(model, final[:, -1], columns))
+    size, chances = max(1, CACHED_TOKENS // (cursor.position + 1)), []
+    for first in range(0, len(edit.vectors), size):
+        rows = np.arange(len(edit.vectors))[first : first + size]
+        [final] = cursor.branch(len(rows)).read(np.tile(tokens, (len(rows), 1)), edit=edit[rows])
+        chances.append(model.next_token(final[:, -1], columns))
     return np.concatenate(chances)
 
 
-def _continuations(model: Model, writer: Writer, documents: Documents, rows: Rows) -> np.ndarray:
+def _continuations(
+    model: Model, writer: Writer, documents: Documents, rows: ProbedRows
+) -> np.ndarray:
     """What follows each row's text under each prompt: (rows, prompts, tokens)."""
     numbers, index = np.unique(rows.document, return_inverse=True)
     found = []

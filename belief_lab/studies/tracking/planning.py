@@ -6,24 +6,24 @@ from belief_lab.language.cursor import PIECE
 from belief_lab.language.sizes import read_sizes
 from belief_lab.runs.limits import Plan
 from belief_lab.steps.costs import plan_work, value_bytes
-from belief_lab.studies.tracking.labelled import LabelledSource
+from belief_lab.studies.tracking.labels.source import LabelledSource
 from belief_lab.studies.tracking.reading import SHARD_ROWS
 from belief_lab.studies.tracking.settings import TrackingConfig
-from belief_lab.studies.tracking.sources import ProcessSource, PromptSource, Source
+from belief_lab.studies.tracking.sources import BeliefSource, ProcessSource, PromptSource
 from belief_lab.studies.tracking.texts import CACHED_TOKENS
 
 SOURCES = {"process": ProcessSource, "prompts": PromptSource, "labelled": LabelledSource}
 HEAD_WIDTH = 64
 
 
-def open_source(config: TrackingConfig) -> Source:
+def open_source(config: TrackingConfig) -> BeliefSource:
     return SOURCES[config.kind](config)
 
 
 def plan(config: TrackingConfig) -> Plan:
     source = open_source(config)
     width, layers, sites = source.sizes.width, source.sizes.layers or 1, len(source.sites)
-    rows, context = min(source.tokens, config.probes.rows), config.data.context
+    rows, context = min(source.tokens, config.probes.rows), source.context
     weights = source.sizes.parameters
     if source.writer:
         weights = max(weights, read_sizes(source.writer.source.location).parameters)
@@ -33,9 +33,11 @@ def plan(config: TrackingConfig) -> Plan:
     shard = 8 * sites * width * (SHARD_ROWS + rows // source.count)
     joined = min(sites * width, config.probes.joined_width)
     probing = 16 * rows * max(width, joined) + 48 * max(width, joined) ** 2
-    texts = source.tokens * (32 + 24 * (len(source.states) + len(source.alphabet or ())))
     if config.kind == "labelled":  # each text is padded to the longest
-        texts += 48 * source.count * source.length
+        texts = 200 * source.tokens + 40 * source.count * source.length
+        probing += 160 * rows * len(source.states)
+    else:
+        texts = source.tokens * (32 + 24 * (len(source.states) + len(source.alphabet or ())))
     layered = size * weights + cache
     if not source.model:
         net = config.transformer

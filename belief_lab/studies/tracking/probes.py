@@ -13,7 +13,7 @@ from belief_lab.runs.files import as_array, as_arrays, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.stats.regression import r2
 from belief_lab.studies.tracking.maths.alternatives import Specificity, compare, fit_other_kinds
-from belief_lab.studies.tracking.maths.observers import Observers, Outputs, score_observers
+from belief_lab.studies.tracking.maths.observers import Observers, Predictions, score_observers
 from belief_lab.studies.tracking.maths.readouts import Readout, narrowed, read_out, select_error
 from belief_lab.studies.tracking.maths.rivals import rival_readouts, wrong_processes
 from belief_lab.studies.tracking.reading import Stream
@@ -27,21 +27,21 @@ class JoinedReadout(Stage):
     values = as_array()
 
 
-class Rivals(Stage):
+class RivalReadouts(Stage):
     values = as_named_arrays()
 
 
-class Wrong(Stage):
+class WrongBeliefs(Stage):
     r2 = as_json(dict[str, float])
 
 
-class Fitted(Stage):
+class FittedObservers(Stage):
     observers = as_json(Observers)
     specificity = as_json(Specificity)
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbedStream:
     """One model's stream, and what each site's probe reads from it."""
 
     stream: Stream
@@ -64,7 +64,7 @@ def probe_sites(job: Job, out: Readouts, *, stream: Stream) -> None:
 
 
 @stage("joined_probe", seeded=False)
-def probe_jointly(job: Job, out: JoinedReadout, *, probed: Probed, width: int) -> None:
+def probe_jointly(job: Job, out: JoinedReadout, *, probed: ProbedStream, width: int) -> None:
     stream, rows = probed.stream, probed.stream.rows()
     each = max(rows.belief.shape[1], width // len(stream.sites))
     parts = [
@@ -75,13 +75,13 @@ def probe_jointly(job: Job, out: JoinedReadout, *, probed: Probed, width: int) -
 
 
 @stage("rivals", seeded=False)
-def fit_rivals(job: Job, out: Rivals, *, stream: Stream, process: Process | None) -> None:
+def fit_rivals(job: Job, out: RivalReadouts, *, stream: Stream, process: Process | None) -> None:
     out.values.write(rival_readouts(stream.texts.read(), stream.rows(), process))
 
 
 @stage("wrong_beliefs")
 def probe_wrong_beliefs(
-    job: Job, out: Wrong, *, stream: Stream, site: str, process: Process
+    job: Job, out: WrongBeliefs, *, stream: Stream, site: str, process: Process
 ) -> None:
     """What other processes would believe after the same tokens, read from the same site."""
     rows, x, symbols = stream.rows(), stream.column(site), stream.texts.read().symbols
@@ -95,10 +95,12 @@ def probe_wrong_beliefs(
 
 
 @stage("observers")
-def observe(job: Job, out: Fitted, *, stream: Stream, components: list[dict[str, Any]]) -> None:
+def observe(
+    job: Job, out: FittedObservers, *, stream: Stream, components: list[dict[str, Any]]
+) -> None:
     symbols, predicted = stream.texts.read().symbols, stream.column("predicted").astype(float)
     process, rows, rng = build_process(components), stream.rows(), job.rng("observers")
-    outputs = Outputs(symbols, predicted, rows)
+    outputs = Predictions(symbols, predicted, rows)
     bayes, leaky = outputs.fit_process(components, rng), outputs.fit_counter(process)
     out.observers.write(score_observers(components, outputs, bayes, leaky, rng))
     fits = {"other parameters": bayes, "leaky counter": leaky}

@@ -9,8 +9,7 @@ from safetensors import safe_open
 from belief_lab.errors import require
 from belief_lab.language import models
 from belief_lab.language.models import ModelSource, load_model
-from belief_lab.language.reader import FINAL, Model
-from belief_lab.language.wiring import is_causal
+from belief_lab.language.reader import FINAL, LOGIT_ROWS, Model
 from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
@@ -18,13 +17,13 @@ from belief_lab.runs.store import read_json
 from belief_lab.states.tokens import HUGE_NORM
 from belief_lab.stats.splits import Split
 from belief_lab.steps.toy import Toy
-from belief_lab.studies.tracking.maths.documents import Rows
-from belief_lab.studies.tracking.texts import Texts, next_token
+from belief_lab.studies.tracking.maths.documents import Documents, ProbedRows
+from belief_lab.studies.tracking.texts import Texts
 
-SHARD_ROWS, UNEMBEDDED_ROWS = 2048, 256
+SHARD_ROWS = 2048
 
 
-class Reading(Stage):
+class StreamShards(Stage):
     """Activations wait on disk, in shards of whole documents, and come back a site at a time."""
 
     shard = as_named_arrays().each("rows-{:07}")
@@ -47,12 +46,12 @@ class Stream:
     """A model's activations at the rows that are probed."""
 
     texts: Texts
-    reading: Reading
+    reading: StreamShards
     sites: list[str]
-    subject: Reading
+    subject: StreamShards
     """That of the model under study, which decides the rows, so that all models share them."""
 
-    def rows(self) -> Rows:
+    def rows(self) -> ProbedRows:
         return self.texts.read().rows(self.column("document"), self.column("position"))
 
     def column(self, name: str) -> np.ndarray:
@@ -62,7 +61,7 @@ class Stream:
 @stage("streams", parallel="shards", seeded=False, runs_model=True)
 def read_streams(
     job: Job,
-    out: Reading,
+    out: StreamShards,
     *,
     source: ModelSource,
     texts: Texts,
@@ -78,12 +77,12 @@ def read_streams(
         return
     model = load_model(source, job)
     require(
-        is_causal(model),
+        model.is_causal,
         f"{source.location} lets a position see later tokens; name a causal language model.",
     )
     for shard in console.track(shards, "reading the model"):
         numbers = np.flatnonzero(shard_of == shard)
-        tokens = with_bos(model, documents.tokens[numbers])
+        tokens = with_opening(model, documents, numbers)
         marked = np.pad(probed[numbers], [(0, 0), (tokens.shape[1] - probed.shape[1], 0)])
         *streams, final = model.gather(tokens, [*sites, FINAL], marked)
         norms = np.stack([np.linalg.norm(stream, axis=1) for stream in streams], 1)
@@ -95,7 +94,7 @@ def read_streams(
         document, position = np.nonzero(probed[numbers])
         found = {"document": numbers[document], "position": position, "norms": norms}
         if alphabet:
-            found["predicted"] = next_token(model, final, np.array(alphabet))
+            found["predicted"] = model.next_token(final, np.array(alphabet))
             is_test = documents.split[numbers[document]] == Split.TEST
             found["outside"] = _outside(model, final, alphabet, np.flatnonzero(is_test))
         out.shard(shard).write(found | dict(zip(sites, streams, strict=True)))
@@ -104,9 +103,9 @@ def read_streams(
 def _outside(model: Model, final: np.ndarray, alphabet: list[int], rows: np.ndarray) -> np.ndarray:
     """The probability of all other tokens at some rows, and NaN at the rest."""
     outside = np.full(len(final), np.nan)
-    for start in range(0, len(rows), UNEMBEDDED_ROWS):
-        some = rows[start : start + UNEMBEDDED_ROWS]
-        outside[some] = 1 - next_token(model, final[some])[:, alphabet].sum(1)
+    for start in range(0, len(rows), LOGIT_ROWS):
+        some = rows[start : start + LOGIT_ROWS]
+        outside[some] = 1 - model.next_token(final[some])[:, alphabet].sum(1)
     return outside
 
 
@@ -129,8 +128,11 @@ def untrain(job: Job, out: Toy, *, source: ModelSource) -> None:
     models.load_tokenizer(source).save_pretrained(out.path)
 
 
-def with_bos(model: Model, tokens: np.ndarray) -> np.ndarray:
-    """(texts, positions) as the model reads them. A toy has no BOS."""
+def with_opening(model: Model, documents: Documents, numbers: np.ndarray) -> np.ndarray:
+    """Some documents as the model reads them, (texts, positions). A toy has no start token."""
+    tokens = documents.tokens[numbers]
     if model.tokenizer is None:
         return tokens
+    if documents.openings is not None:
+        return np.c_[documents.openings[numbers], tokens]
     return np.c_[np.full(len(tokens), models.start_token(model.tokenizer)), tokens]

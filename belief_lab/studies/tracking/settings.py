@@ -8,6 +8,7 @@ from pydantic import Field
 
 from belief_lab.errors import require
 from belief_lab.language.sites import Site
+from belief_lab.language.spans import OUTSIDE
 from belief_lab.processes.kinds import build_process
 from belief_lab.settings.common import Config, section
 from belief_lab.settings.process import ProcessSettings, TransformerSettings
@@ -43,16 +44,24 @@ class TextSettings:
     """How many tokens to sample, to write or, at most, to take from a table."""
     documents: int | None = Field(default=None, ge=1)
     """How many texts. If set, it takes the place of `tokens`."""
-    context: int = Field(default=320, ge=2)
-    """Tokens in a text, BOS included. A table's longer texts are cut here."""
+    context: int | None = Field(default=None, ge=2)
+    """Tokens in a text, BOS included. If unset, 320; for labels 64, spans 256 and chats 512."""
     words: list[str | bool | int | float | None] = field(default_factory=lambda: [*LETTERS])
     """The words that spell a process's tokens, in order. Each is read after a space."""
     path: str | None = None
-    """A table of labelled texts: CSV, TSV, JSONL, JSON, Parquet or xlsx."""
+    """A table of labelled texts: CSV, TSV, JSONL, JSON, Parquet or xlsx; or a CoNLL file."""
     text_column: str | int | None = None
-    """The texts."""
+    """The texts: strings, lists of messages or, with tags, lists of words."""
     label_column: str | int | None = None
-    """Their labels, which need no order."""
+    """One label for each text. Labels need no order."""
+    spans_column: str | int | None = "spans"
+    """In its place, labels that change along a text: lists of {start, end, label} in characters."""
+    tags_column: str | int | None = None
+    """In its place, a tag for each word of a text, or for each message of a chat."""
+    outside_label: str | None = OUTSIDE
+    """The label of text outside every span, and of the tag O. If null, that text is not probed."""
+    turn_column: str | int | None = None
+    """For chats with one label, the message that first tells it, from 0. Turns count from there."""
     group_column: str | int | None = None
     """Texts that belong together, such as one chapter's; inferred if unset, or `none`."""
     missing_labels: list[str] | None = None
@@ -72,17 +81,13 @@ class TextSettings:
                 """ word, like --data.words '["yes", "no"]'.""",
             )
 
-    @property
-    def count(self) -> int:
-        return self.documents or self.tokens // self.context
-
 
 @section
 class PromptSettings:
     """Natural text that a model writes after a hidden choice among prompts."""
 
-    states: dict[str, str] = field(default_factory=TOPICS.copy)
-    """Each hidden state's name and prompt."""
+    states: dict[str, str | list[dict[str, str]]] = field(default_factory=lambda: {**TOPICS})
+    """Each hidden state's name and prompt: a text, or a list of messages to reply to."""
     writer: str | None = None
     """The model that writes, which must have the same tokenizer; model.name if unset."""
     stay: float = Field(default=1.0, ge=0, le=1)
@@ -107,7 +112,7 @@ class TrainingSettings:
 
 
 @section
-class ProbeSettings:
+class StreamProbeSettings:
     """The linear probes."""
 
     rows: int = Field(default=40_000, ge=1000)
@@ -121,9 +126,9 @@ class PatchingSettings:
     """The test of whether the belief is used."""
 
     trials: int = Field(default=100, ge=0, le=MAX_TRIALS)
-    """Test rows that are given another's belief; 0 skips the test."""
+    """Test rows that are given another's belief, or texts another's label; 0 skips the test."""
     windows: list[int] = field(default_factory=lambda: [1, 5, 10])
-    """How many of the last positions are edited. The claim is made at the widest."""
+    """How many of the last positions are edited for a belief. The claim is made at the widest."""
     site: str | None = None
     """Where; if unset, the best site before the last block."""
 
@@ -148,7 +153,7 @@ class TrackingConfig(Config):
     prompts: PromptSettings = field(default_factory=PromptSettings)
     transformer: TransformerSettings = field(default_factory=TransformerSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
-    probes: ProbeSettings = field(default_factory=ProbeSettings)
+    probes: StreamProbeSettings = field(default_factory=StreamProbeSettings)
     patching: PatchingSettings = field(default_factory=PatchingSettings)
 
     def __post_init__(self) -> None:

@@ -6,9 +6,12 @@ from typing import Any
 
 from belief_lab.errors import require
 from belief_lab.language import models
+from belief_lab.language.conversations import Chat, as_chat, templated
 from belief_lab.language.models import ModelSource, load_tokenizer, model_source
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import Sizes, read_sizes
+from belief_lab.language.tokens import opened
+from belief_lab.language.whole_texts import Framer
 from belief_lab.processes.kinds import build_process
 from belief_lab.processes.product import Process
 from belief_lab.runs.folder import Run
@@ -20,10 +23,12 @@ from belief_lab.studies.tracking.texts import Texts, Writer, sample_texts, write
 
 FEWEST_TEXTS = len(DEAL)
 CHECKPOINT_RATIO = 2.5
+CONTEXT = 320
+"""Of texts that are made here, unless data.context is set."""
 
 
 @dataclass(frozen=True)
-class Material:
+class TextsAndModel:
     """What a source's stages make."""
 
     texts: Texts
@@ -32,7 +37,7 @@ class Material:
 
 
 @dataclass
-class Source:
+class BeliefSource:
     """What is known of the model and its texts before any work."""
 
     config: TrackingConfig
@@ -45,6 +50,12 @@ class Source:
     untested: dict[str, str] = field(default_factory=dict)
     """Claims that this source cannot support, each with the reason."""
     checkpoints: list[int] = field(default_factory=list)
+    file: str | None = None
+    """The name of the user's file."""
+    has_spans: bool = False
+    """Whether a label can change along a text."""
+    roles: dict[int, str] = field(default_factory=dict)
+    """In chats, who speaks in each turn."""
 
     def __post_init__(self) -> None:
         config, net = self.config, self.config.transformer
@@ -60,15 +71,8 @@ class Source:
             self.tokenizer is not None or config.kind == "process",
             f"{config.model.name} is a toy, which reads no text; name a language model.",
         )
-        require(
-            config.data.context <= (self.sizes.context or config.data.context),
-            f"data.context is {config.data.context}, and the model reads {self.sizes.context} at"
-            " most.",
-        )
-        self.count, self.length = (
-            config.data.count,
-            config.data.context - (self.tokenizer is not None),
-        )
+        self.use_context(CONTEXT)
+        self.count = config.data.documents or config.data.tokens // self.context
         self.tokens = self.count * self.length
         self.groups = ["Each text is drawn independently, so each is a group of its own."]
         self.limited_by: str | None = "data.documents" if config.data.documents else "data.tokens"
@@ -78,8 +82,22 @@ class Source:
     def prepare(self) -> None:
         raise NotImplementedError
 
-    def make(self, run: Run) -> Material:
+    def make(self, run: Run) -> TextsAndModel:
         raise NotImplementedError
+
+    def use_context(self, usual: int) -> None:
+        """Set the tokens of a text with its start token, `context`, and without it, `length`."""
+        given, most = self.config.data.context, self.sizes.context
+        self.context = given or min(usual, most or usual)
+        require(
+            most is None or self.context <= most,
+            f"data.context is {given}, and the model reads {most} at most.",
+        )
+        self.length = self.context if self.tokenizer is None else self.context - 1
+
+    def is_final(self, site: str) -> bool:
+        """Whether no block follows a site."""
+        return Site.parse(site).depth == self.sizes.layers
 
     def check_amount(self) -> None:
         require(
@@ -104,17 +122,16 @@ class Source:
         return names
 
 
-class ProcessSource(Source):
+class ProcessSource(BeliefSource):
     """A process: spelt in a pretrained model's words, or given as it is to a toy."""
 
     def prepare(self) -> None:
         config, self.process = self.config, self.config.process.build()
         parts, size = self.process.components, self.process.vocabulary
-        self.states = [
-            f"{name} " * (len(parts) > 1) + f"{'state' if hmm.is_simplex else 'coordinate'} {n}"
-            for name, hmm in parts.items()
-            for n in range(len(hmm.start))
-        ]
+        for name, hmm in parts.items():
+            prefix = f"{name} " if len(parts) > 1 else ""
+            noun = "state" if hmm.is_simplex else "coordinate"
+            self.states += [f"{prefix}{noun} {n}" for n in range(len(hmm.start))]
         self.alphabet = list(range(size))
         self.lines.append(f"Process: {', '.join(parts)}, with {size} tokens.")
         self.lines += [f"{name}: {why}." for name, why in self.process.unscored.items()]
@@ -134,7 +151,7 @@ class ProcessSource(Source):
             self.checkpoints = sorted(({0} | later) - {net.steps}) if count else []
         self.check_amount()
 
-    def make(self, run: Run) -> Material:
+    def make(self, run: Run) -> TextsAndModel:
         assert self.process and self.alphabet
         config, other = self.config, self.config.training.components
         texts = run.stage(
@@ -145,7 +162,7 @@ class ProcessSource(Source):
             length=self.length,
         )
         if self.model:
-            return Material(texts, self.model)
+            return TextsAndModel(texts, self.model)
         toy = run.stage(
             train_transformer,
             process=build_process(other) if other else self.process,
@@ -153,10 +170,10 @@ class ProcessSource(Source):
             context=self.length,
             kept_steps=self.checkpoints,
         )
-        return Material(texts, toy.model, toy)
+        return TextsAndModel(texts, toy.model, toy)
 
 
-class PromptSource(Source):
+class PromptSource(BeliefSource):
     """Natural text, written after a hidden choice among prompts."""
 
     def prepare(self) -> None:
@@ -173,10 +190,7 @@ class PromptSource(Source):
         prompts: list[list[int]] = []
         names = list(settings.states)
         for name, text in settings.states.items():
-            prompt = [
-                models.start_token(tokenizer),
-                *tokenizer.encode(text, add_special_tokens=False),
-            ]
+            prompt = _prompt_tokens(tokenizer, text, name)
             same = names[prompts.index(prompt)] if prompt in prompts else None
             require(
                 same is None,
@@ -198,10 +212,21 @@ class PromptSource(Source):
         self.lines.append(f"Hidden states: {', '.join(names)}.")
         self.check_amount()
 
-    def make(self, run: Run) -> Material:
+    def make(self, run: Run) -> TextsAndModel:
         assert self.model and self.writer
         texts = run.stage(write_texts, writer=self.writer, count=self.count, length=self.length)
-        return Material(texts, self.model)
+        return TextsAndModel(texts, self.model)
+
+
+def _prompt_tokens(tokenizer: Any, prompt: str | Chat, name: str) -> list[int]:
+    """A chat has the tokens of its template, and any other prompt one start token."""
+    framer = Framer(tokenizer)
+    if isinstance(prompt, str):
+        return (
+            framer.tokens(prompt) if framer.markers.is_chat(prompt) else opened(tokenizer, prompt)
+        )
+    text = templated(tokenizer, as_chat(prompt, f"The prompt of {name!r}"), opens_reply=True)
+    return tokenizer.encode(text, add_special_tokens=False)
 
 
 def _spell(tokenizer: Any, words: list[str], size: int) -> list[int]:

@@ -1,7 +1,6 @@
 """Stages that make the texts, each with the belief after every token."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -43,16 +42,6 @@ class Writer:
         return np.where(np.eye(k, dtype=bool), self.stay, (1 - self.stay) / (k - 1))
 
 
-@dataclass(frozen=True)
-class LabelledTexts:
-    """The user's texts, unpadded. Each list has an entry for each text."""
-
-    tokens: list[list[int]]
-    labels: list[int]
-    split: list[int]
-    group: list[int]
-
-
 @stage("process_texts")
 def sample_texts(
     job: Job, out: Texts, *, process: Process, spelling: list[int], count: int, length: int
@@ -68,9 +57,8 @@ def sample_texts(
     )
     tokens, lengths = np.array(spelling)[symbols], np.full(count, length)
     exact = process.predict(beliefs).astype(np.float32)
-    out.shard(0).write(
-        Documents(tokens, symbols, lengths, deal(numbers), numbers, joined, None, exact)
-    )
+    documents = Documents(tokens, symbols, lengths, deal(numbers), numbers, joined, exact=exact)
+    out.shard(0).write(documents)
 
 
 @stage("written_texts", parallel="shards", runs_model=True)
@@ -83,16 +71,6 @@ def write_texts(job: Job, out: Texts, *, writer: Writer, count: int, length: int
     for first in console.track(firsts, "writing"):
         numbers = np.arange(first, min(first + size, count))
         out.shard(first).write(write(model, writer, numbers, length, job.rng("texts", first)))
-
-
-@stage("labelled_texts", seeded=False)
-def keep_texts(job: Job, out: Texts, *, texts: LabelledTexts) -> None:
-    lengths, states = np.array(list(map(len, texts.tokens))), np.array(texts.labels)[:, None]
-    tokens = np.zeros((len(lengths), lengths.max()), np.int64)
-    tokens[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(texts.tokens)
-    one_hot = np.eye(states.max() + 1, dtype=np.uint8)[states]
-    split, group = np.array(texts.split, np.int8), np.array(texts.group)
-    out.shard(0).write(Documents(tokens, tokens, lengths, split, group, one_hot, states))
 
 
 def write(
@@ -113,7 +91,7 @@ def write(
     steps = []
     for position in range(length):
         state = draw(writer.transitions[state], rng)
-        chances = np.stack([next_token(model, each) for each in hidden], 1)
+        chances = np.stack([model.next_token(each) for each in hidden], 1)
         token = draw(chances[own, state].astype(float), rng)
         belief = belief @ writer.transitions * chances[own, :, token]
         belief /= belief.sum(1, keepdims=True)
@@ -124,14 +102,3 @@ def write(
     return Documents(
         tokens, tokens, np.full(count, length), deal(numbers), numbers, beliefs, states
     )
-
-
-def next_token(model: Model, hidden: Any, alphabet: np.ndarray | None = None) -> np.ndarray:
-    """Probabilities (rows, tokens) over the tokenizer's tokens, or renormalised over some."""
-    logits = model.logits(hidden, alphabet)
-    require(
-        logits.isfinite().all(),
-        "The model gave NaN or overflowed. Check its weights, or try --trainer.precision 32-true.",
-    )
-    known = None if model.tokenizer is None else len(model.tokenizer)
-    return logits[:, :known].softmax(1).cpu().numpy()

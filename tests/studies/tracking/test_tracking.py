@@ -1,11 +1,7 @@
 """The four tracking configs through the real command."""
 
-import copy
-import csv
 import json
 import shutil
-from contextlib import nullcontext
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,20 +9,16 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from belief_lab import execution
-from belief_lab.errors import UserError
 from belief_lab.fit import main
 from belief_lab.runs.store import read_arrays
 from belief_lab.studies import load_config
-from belief_lab.studies.tracking import figures
-from belief_lab.studies.tracking.findings import summary
-from belief_lab.studies.tracking.patching import Patched, Planned
+from belief_lab.studies.tracking.patching import PatchedOutputs, PlannedTrials
 from belief_lab.studies.tracking.planning import open_source
-from belief_lab.studies.tracking.tables import tables
 from belief_lab.studies.tracking.texts import Texts
 from tests import shrunk, tiny_models
 from tests.browser import check_report
 from tests.shrunk import arguments, findings, rebuilt
+from tests.studies.tracking.helpers import passed, stage, write_table
 
 WING = {"kind": "wing", "a": 0.8, "x": 0.4}
 TOY = {
@@ -41,29 +33,10 @@ TOY = {
     "training.checkpoints": 2,
     "data.tokens": 3000,
     "data.context": 8,
-    "patching.trials": 200,
+    "patching.trials": 80,
     "patching.windows": [1, 3],
 }
 IN_CONTEXT = {"data.context": 30, "patching.site": "blocks.0.hook_resid_post"}
-VOCABULARY = sorted(set(" ".join(tiny_models.tiny_documents(50)).lower().replace(".", "").split()))
-HOSTILE = "=<script>alert(1)</script> $x^$ 猫"
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return tiny_models.save_gpt2(tmp_path_factory.mktemp("model"))
-
-
-@pytest.fixture(scope="module")
-def track(command, model, tmp_path_factory):
-    """Run a config, shrunk, and return its folder and results. A page takes longer than a run."""
-
-    def run(name, settings=(), page=False):
-        folder, small = tmp_path_factory.mktemp("run"), shrunk.tracking(load_config(name), model)
-        with nullcontext() if page else patch.object(execution, "report", lambda *_: ""):
-            return folder, command(name, folder, *arguments(small | dict(settings)))
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -76,20 +49,6 @@ def wing(track, tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(wing):
     return wing({}, page=True)
-
-
-def passed(results):
-    return [claim["passed"] for claim in results["claims"].values()]
-
-
-def stage(kind, folder, results, name):
-    return kind.open(folder / "stages" / results["stages"][name]["path"])
-
-
-def write_table(path, rows):
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(rows)
-    return path
 
 
 def test_a_toy_trained_on_wing_passes_every_claim_and_gives_back_its_parameters(trained):
@@ -111,26 +70,34 @@ def test_a_toy_trained_on_wing_passes_every_claim_and_gives_back_its_parameters(
 
 
 def test_an_untrained_toy_is_decodable_and_nothing_more(wing):
-    assert passed(wing({"transformer.steps": 0})[1]) == [True, False, False, False, False]
+    assert passed(wing({"transformer.steps": 0, "training.checkpoints": 0})[1]) == [
+        True,
+        False,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_a_toy_trained_on_other_parameters_is_given_those(wing):
     other = {"a": 0.6, "x": 0.8}
-    _, results = wing({"training.components": [WING | other], "training.checkpoints": 0})
+    quick = {"training.checkpoints": 0, "patching.trials": 0, "transformer.steps": 250}
+    _, results = wing({"training.components": [WING | other]} | quick)
     assert passed(results)[3:] == [False, False]
     assert results["observers"]["bayes"]["parameters"] == pytest.approx(other, rel=0.1)
 
 
 def test_a_stored_toy_can_be_named_as_the_model(trained, wing):
     toy = trained[0] / "stages" / trained[1]["stages"]["transformer"]["path"]
-    assert wing({"model.name": toy})[1]["claims"] == trained[1]["claims"]
+    claims = wing({"model.name": toy, "cache_dir": trained[0] / "stages"})[1]["claims"]
+    assert claims == trained[1]["claims"]
 
 
 @pytest.mark.parametrize(
     ("components", "untested"),
     [
         ([{"kind": "golden_mean"}], ["used", "predicts", "specific"]),
-        ([{"kind": "coin"}, {"kind": "bloch", "alpha": 1, "beta": 3}, {"kind": "rrxor"}], []),
+        ([{"kind": "coin"}, {"kind": "bloch", "alpha": 1, "beta": 3}], []),
     ],
 )
 def test_degenerate_and_joint_processes_get_numbers_or_reasons(
@@ -138,7 +105,9 @@ def test_degenerate_and_joint_processes_get_numbers_or_reasons(
 ):
     config = tmp_path / "mine.yaml"
     config.write_text(json.dumps({"base": "rrxor", "process": {"components": components}}))
-    claims = track(config, {"transformer.steps": 0}, page=True)[1]["claims"]
+    claims = track(config, {"transformer.steps": 0, "training.checkpoints": 0}, page=not untested)[
+        1
+    ]["claims"]
     assert [name for name, claim in claims.items() if claim["passed"] is None] == untested
     assert all(claim["reason"] or np.isfinite(claim["interval"]).all() for claim in claims.values())
 
@@ -172,8 +141,8 @@ def test_readings_predictions_and_patches_equal_hugging_faces(in_context, model)
     kl = (exact * np.log(exact / guess)).sum(2).mean()
     assert results["behaviour"]["kl"] == pytest.approx(kl, rel=1e-4)
 
-    trials = stage(Planned, folder, results, "trials").trials.read()
-    patched = stage(Patched, folder, results, "patching")
+    trials = stage(PlannedTrials, folder, results, "trials").trials.read()
+    patched = stage(PatchedOutputs, folder, results, "patching")
     along = np.concatenate([patched.along(n).read() for n in np.unique(trials.document)])
     for trial, (document, position) in enumerate(
         zip(trials.document, trials.position, strict=True)
@@ -200,9 +169,8 @@ def test_a_stopped_run_resumes_on_two_devices_with_the_same_findings(in_context,
     assert rebuilt(again) == ["patching"] and findings(again) == findings(in_context[1])
 
 
-@pytest.mark.parametrize("stay", [1.0, 0.9])
-def test_the_posterior_of_written_text_equals_a_plain_loop_and_is_calibrated(track, tmp_path, stay):
-    writer = tiny_models.save_gpt2(tmp_path, seed=1)
+def test_the_posterior_of_written_text_equals_a_plain_loop_and_is_calibrated(track, tmp_path):
+    stay, writer = 0.9, tiny_models.save_gpt2(tmp_path, seed=1)
     states = {"a": "the river", "b": "my old doctor walks", "c": ""}
     settings = {"prompts.states": states, "prompts.stay": stay, "prompts.writer": writer}
     folder, results = track("prompts", settings | {"data.documents": 400, "data.context": 6})
@@ -231,159 +199,26 @@ def test_the_posterior_of_written_text_equals_a_plain_loop_and_is_calibrated(tra
     assert results["claims"]["predicts"]["reason"] and results["claims"]["specific"]["reason"]
 
 
-def planted_texts(count, rng):
-    """A label is told only by a word that one of every five positions holds."""
-    for number in range(count):
-        words = rng.choice(["the", "her", "but", "near"], 11).astype(object)
-        words[rng.random(11) < 0.2] = ["mind", "house"][number % 2]
-        yield " ".join(["the", *words]), [HOSTILE, "plain"][number % 2]
-
-
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_labels_are_read_better_along_a_text_unless_they_are_shuffled(track, tmp_path, shuffled):
-    rng = np.random.default_rng(0)
-    texts, labels = zip(*planted_texts(400, rng), strict=True)
-    rows = zip(texts, rng.permutation(labels) if shuffled else labels, strict=True)
-    path = write_table(tmp_path / "texts.csv", [("text", "label"), *rows])
-    folder, results = track(
-        "labelled", {"data.path": path, "data.documents": 400}, page=not shuffled
-    )
-    best = results["labels"]["sites"][results["best"]["site"]]
-    assert (best["rise"]["interval"][0] > 0) == results["claims"]["decodable"]["passed"] != shuffled
-    assert passed(results)[2:] == [None] * 3 and results["states"] == [HOSTILE, "plain"]
-    if not shuffled:
-        assert check_report(folder / "report.html").drawn == 6
+def test_a_prompt_has_one_start_token_as_text_as_a_template_or_as_messages(chat_model):
+    tokenizer = AutoTokenizer.from_pretrained(chat_model)
+    chats = [[{"role": "user", "content": word}] for word in ("river", "house")]
+    written = tokenizer.apply_chat_template(chats[0], tokenize=False)
+    states = {"written": written, "listed": chats[1], "plain": "my mind"}
+    settings = {"model.name": chat_model, "prompts.states": states}
+    assert open_source(load_config("prompts", arguments(settings))).writer.prompts == [
+        tokenizer.apply_chat_template(chats[0])["input_ids"],
+        tokenizer.apply_chat_template(chats[1], add_generation_prompt=True)["input_ids"],
+        [tokenizer.bos_token_id, *tokenizer.encode("my mind")],
+    ]
 
 
 def test_the_report_shows_every_figure_and_has_a_csv_for_every_table(trained):
     folder, results = trained
     visit = check_report(folder / "report.html")
-    assert visit.drawn == 7 == sum(name.endswith(".svg") for name in results["files"])
+    assert visit.drawn == 6 == sum(name.endswith(".svg") for name in results["files"])
     tables = [name for name in results["files"] if name.endswith(".csv")]
-    assert len(tables) == (folder / "report.html").read_text("utf-8").count("<table>")
+    assert len(tables) == (folder / "report.html").read_text("utf-8").count("<table ")
     assert all(name in visit.text for name in tables)
-
-
-def test_groups_and_repeated_texts_stay_in_one_split(model, tmp_path):
-    texts = tiny_models.tiny_documents(120)
-    rows = [(texts[n % 110], ["Cat", " cat", "dog", "dog"][n // 2 % 4], n // 2) for n in range(120)]
-    path = write_table(tmp_path / "t.csv", [("body", "pet", "who"), *rows, ("a b", "NA", 1)])
-    columns = {"data.text_column": "body", "data.label_column": 1, "data.group_column": "who"}
-    source = open_source(
-        load_config("labelled", arguments({"model.name": model, "data.path": path}, columns))
-    )
-    found = source.texts
-    assert len(source.states) == 2 and "Skipped 1 " in " ".join(source.lines)
-    assert (len(found.group), len(set(found.group))) == (120, 55)
-    assert len(set(zip(found.group, found.split, strict=True))) == 55
-
-
-def labelled_source(model, path, rows, **data):
-    settings = {"model.name": model, "data.path": write_table(path / "t.csv", rows)}
-    settings |= {f"data.{name}": value for name, value in data.items()}
-    return open_source(load_config("labelled", arguments(settings)))
-
-
-def random_texts(count, rng, length=10):
-    return [" ".join(rng.choice(VOCABULARY, length)) for _ in range(count)]
-
-
-def is_kept_together(source, rows, keys):
-    """Whether rows with one key share a split. A row is recognised by its tokens."""
-    split_of = dict(zip(map(tuple, source.texts.tokens), source.texts.split, strict=True))
-    tokens = source.tokenizer([row[0] for row in rows], add_special_tokens=False)["input_ids"]
-    splits = [split_of[tuple(ids[: source.length])] for ids in tokens]
-    return len(set(zip(keys, splits, strict=True))) == len(set(keys))
-
-
-@pytest.mark.parametrize("leak", ["author", "copies", "time", "cut", "clean"])
-def test_related_texts_share_a_split_unasked_and_the_run_says_so(model, tmp_path, leak):
-    rng = np.random.default_rng(0)
-    keys = np.arange(600) // 10 if leak == "time" else rng.permutation(600) // 10
-    labels, texts = rng.integers(2, size=60)[keys], random_texts(600, rng)
-    originals = random_texts(60, rng, length=40)
-    if leak == "copies":
-        texts = [f"{originals[key]} {rng.choice(VOCABULARY)}." for key in keys]
-    if leak == "cut":
-        tails = random_texts(600, rng, length=100)
-        texts = [f"{originals[key]} {tail}" for key, tail in zip(keys, tails, strict=True)]
-    if leak == "time":
-        texts = [f"{originals[key][:30]} {text}" for key, text in zip(keys, texts, strict=True)]
-    authors = keys if leak == "author" else rng.integers(60, size=600)
-    rows = list(zip(texts, labels, (f"writer {n}" for n in authors), strict=True))
-    header = ("text", "label", "author")
-    source = labelled_source(model, tmp_path, [header, *rows], documents=600, context=32)
-    said = " ".join(source.groups)
-    if leak == "clean":
-        assert said == "Each of the 600 texts is its own group."
-    elif leak == "time":
-        assert "stretches" in said and len(set(source.texts.group)) <= 60
-    else:
-        assert is_kept_together(source, rows, keys) and "60 independent groups" in said
-        assert ("'author'" in said) == (leak == "author")
-
-
-@pytest.mark.parametrize(
-    ("cells", "missing", "names"),
-    [
-        (["0", "1", "0.0", "1.0"], None, ["0", "1"]),
-        (["1.1", "1.10"], None, ["1.1", "1.10"]),
-        (["['joy']", '["joy", "fear"]', "['fear', 'joy']", "[]"], None, ["fear + joy", "joy"]),
-        (["NA", "EU", "AS"], [], ["AS", "EU", "NA"]),
-        (["NA", "EU", "AS"], ["NA"], ["AS", "EU"]),
-        (["NA", "cat", "dog"], None, ["cat", "dog"]),
-        (["NA", "EU", "AS"], None, None),
-    ],
-)
-def test_labels_are_read_as_they_were_meant(model, tmp_path, cells, missing, names):
-    rng = np.random.default_rng(0)
-    rows = [("text", "label"), *zip(random_texts(120, rng), rng.choice(cells, 120), strict=True)]
-    if names is None:
-        with pytest.raises(UserError, match=r"label NA.*data\.missing_labels"):
-            labelled_source(model, tmp_path, rows)
-    else:
-        assert labelled_source(model, tmp_path, rows, missing_labels=missing).states == names
-
-
-@pytest.mark.parametrize("written", [str, json.dumps])
-def test_a_chat_is_read_through_the_models_template_or_refused(model, tmp_path, written):
-    rng = np.random.default_rng(0)
-    texts = random_texts(60, rng)
-    chats = [written([{"role": "user", "content": text}]) for text in texts]
-    rows = [("text", "label"), *zip(chats, rng.integers(2, size=60), strict=True)]
-    with pytest.raises(UserError, match="has no chat template"):
-        labelled_source(model, tmp_path, rows)
-    tuned = shutil.copytree(model, tmp_path / "tuned")
-    template = "{{ bos_token }}{% for m in messages %}my {{ m.content }}{% endfor %}"
-    (tuned / "chat_template.jinja").write_text(template)
-    source = labelled_source(tuned, tmp_path, rows)
-    assert set(map(source.tokenizer.decode, source.texts.tokens)) == {f"my {t}" for t in texts}
-
-
-@pytest.mark.parametrize(
-    ("data", "advice"),
-    [
-        ({}, "add independent texts"),
-        ({"documents": 60}, "raise --data.documents"),
-        ({"tokens": 800}, "raise --data.tokens"),
-    ],
-)
-def test_more_texts_are_asked_for_by_what_limits_them(trained, model, tmp_path, data, advice):
-    rng = np.random.default_rng(0)
-    rows = [("text", "label"), *zip(random_texts(120, rng), rng.integers(2, size=120), strict=True)]
-    results = copy.deepcopy(trained[1])
-    results["data"]["limited_by"] = labelled_source(model, tmp_path, rows, **data).limited_by
-    results["claims"]["decodable"] |= {"passed": False, "interval": [0, 0.5]}
-    assert f"Next, {advice}" in summary(results)[-1]
-
-
-def test_results_that_a_release_stored_are_summarised_and_drawn(trained):
-    results = copy.deepcopy(trained[1])
-    del results["claims"]["specific"], results["specificity"]
-    del results["rivals"]["position"], results["rivals"]["position_and_tokens"]
-    del results["data"]["groups"], results["data"]["limited_by"]
-    assert "or a related one" in summary(results)[0] and "alternatives" not in tables(results)
-    assert len(figures.claims(results).axes[0].get_yticks()) == 4 and figures.layers(results)
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from belief_lab.processes.product import Process
 from belief_lab.stats.resampling import paired_effect
 from belief_lab.studies.tracking.maths.behaviour import short_sighted
 from belief_lab.studies.tracking.maths.claims import Estimate
-from belief_lab.studies.tracking.maths.documents import Rows
-from belief_lab.studies.tracking.maths.observers import Fit, Outputs
+from belief_lab.studies.tracking.maths.documents import ProbedRows
+from belief_lab.studies.tracking.maths.observers import ObserverFit, Predictions
 
 OTHER_KINDS: tuple[Component, ...] = (
     {"kind": "wing"},
@@ -68,8 +68,8 @@ class Specificity:
 
 
 def fit_other_kinds(
-    components: Sequence[Component], outputs: Outputs, rng: np.random.Generator
-) -> dict[str, Fit]:
+    components: Sequence[Component], outputs: Predictions, rng: np.random.Generator
+) -> dict[str, ObserverFit]:
     """The hypothesis with one component replaced by another kind, for each that can be."""
     fits = {}
     for name, place, other in _replacements(components):
@@ -82,10 +82,10 @@ def fit_other_kinds(
 
 
 def compare(
-    fits: Mapping[str, Fit],
+    fits: Mapping[str, ObserverFit],
     predicted: np.ndarray,
     process: Process,
-    rows: Rows,
+    rows: ProbedRows,
     rng: np.random.Generator,
 ) -> Specificity:
     """Compare the hypothesis with each fit, and with the process that is nearest the model.
@@ -99,7 +99,7 @@ def compare(
     unit = max(SAME, min(np.square(each - exact).sum() for each in short_sighted(process, test)))
     own = np.square(model - exact).sum(1) / unit
     alternatives, errors = [], []
-    for name, fit in {**fits, ANY_PROCESS: Fit(model, {})}.items():
+    for name, fit in {**fits, ANY_PROCESS: ObserverFit(model, {})}.items():
         least = ANY_DISTANCE if name == ANY_PROCESS else FITTED_DISTANCE
         offset = fit.predictions - exact
         distance = float(np.square(offset).sum() / unit)

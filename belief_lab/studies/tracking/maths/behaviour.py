@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import rel_entr
 
 from belief_lab.processes.product import Process
-from belief_lab.studies.tracking.maths.claims import Claim, share
-from belief_lab.studies.tracking.maths.documents import Rows
+from belief_lab.stats.claims import Claim
+from belief_lab.studies.tracking.maths.claims import share
+from belief_lab.studies.tracking.maths.documents import ProbedRows
 
 FLOOR, EXACT = 1e-12, 1e-6
 
@@ -37,13 +38,13 @@ class Behaviour:
     by_position: list[KlAt]
 
 
-def divergence(predicted: np.ndarray, rows: Rows) -> np.ndarray:
+def divergence(predicted: np.ndarray, rows: ProbedRows) -> np.ndarray:
     """For each row."""
     assert rows.exact is not None
     return rel_entr(rows.exact.astype(float), predicted.clip(FLOOR)).sum(1)
 
 
-def short_sighted(process: Process, rows: Rows) -> list[np.ndarray]:
+def short_sighted(process: Process, rows: ProbedRows) -> list[np.ndarray]:
     """The best predictions of order 0 and 1. Tables of sample means would be weaker rivals."""
     blind, last = {}, {}
     for name, symbols in process.emissions(rows.symbol).items():
@@ -59,7 +60,7 @@ def behaviour(
     predicted: np.ndarray,
     outside: float,
     process: Process,
-    rows: Rows,
+    rows: ProbedRows,
     margin: float,
     rng: np.random.Generator,
 ) -> tuple[Behaviour, Claim]:
@@ -69,7 +70,10 @@ def behaviour(
     kls = np.stack([divergence(each, test) for each in predictions])
     curve = [KlAt(test.position[at].mean() + 1, *kls[:, at].mean(1)) for at in test.by_position()]
     kl, order_0, order_1 = kls.mean(1)
-    found, rival = Behaviour(kl, order_0, order_1, outside, curve), min(kls[1:], key=np.sum)
+    found = Behaviour(
+        kl=kl, kl_order_0=order_0, kl_order_1=order_1, outside_alphabet=outside, by_position=curve
+    )
+    rival = min(kls[1:], key=np.sum)
     if rival.mean() < EXACT:
         return found, Claim(reason="the last token and its position give the exact prediction")
-    return found, Claim.of(share(rival - kls[0], rival, test.group, rng), margin)
+    return found, share(rival - kls[0], rival, test.group, rng).claim(rows.test_groups, margin)

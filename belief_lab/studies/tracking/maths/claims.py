@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from belief_lab.stats.claims import Claim
 from belief_lab.stats.regression import r2
 from belief_lab.stats.resampling import paired_effect
 from belief_lab.stats.splits import Split
-from belief_lab.studies.tracking.maths.documents import Rows
+from belief_lab.studies.tracking.maths.documents import ProbedRows
 from belief_lab.studies.tracking.maths.readouts import select_error
 
 NOTHING_LEFT = 1e-4
@@ -21,23 +22,12 @@ class Estimate:
     interval: tuple[float, float]
     """95%, from resampling whole documents or groups."""
 
-
-@dataclass(frozen=True)
-class Claim:
-    """It passes if its interval lies above the margin. One that cannot be tested has a reason."""
-
-    effect: float | None = None
-    interval: tuple[float, float] | None = None
-    passed: bool | None = None
-    reason: str | None = None
-
-    @classmethod
-    def of(cls, found: Estimate, margin: float) -> "Claim":
-        return cls(found.effect, found.interval, found.interval[0] > margin)
+    def claim(self, groups: int, margin: float) -> Claim:
+        return Claim.of(self.effect, self.interval, groups, margin)
 
 
 @dataclass(frozen=True)
-class Contest:
+class RivalComparison:
     """What a second reading removes of the best rival's squared error."""
 
     rival: str
@@ -53,12 +43,12 @@ def share(
     return Estimate(point, (low, min(high, 1.0) if (gain <= whole).all() else high))
 
 
-def held_out_r2(values: np.ndarray, rows: Rows) -> float:
+def held_out_r2(values: np.ndarray, rows: ProbedRows) -> float:
     return r2(rows.belief[rows.is_test], values[rows.is_test])
 
 
 def r2_gain(
-    values: np.ndarray, other: np.ndarray | None, rows: Rows, rng: np.random.Generator
+    values: np.ndarray, other: np.ndarray | None, rows: ProbedRows, rng: np.random.Generator
 ) -> Estimate:
     """The R² of a reading less that of another, or of the mean."""
     mean = rows.belief[rows.is_test].mean(0)
@@ -72,10 +62,10 @@ def beyond_rivals(
     stream: np.ndarray,
     untrained: np.ndarray,
     rivals: Mapping[str, np.ndarray],
-    rows: Rows,
+    rows: ProbedRows,
     margin: float,
     rng: np.random.Generator,
-) -> tuple[Claim, Contest]:
+) -> tuple[Claim, RivalComparison]:
     """The share of error that the stream removes after the best rival.
 
     Any network's random features remove some. So the error to beat is that of the best rival
@@ -85,17 +75,18 @@ def beyond_rivals(
     name = min(rivals, key=lambda name: select_error(rivals[name], rows.belief, rows.split))
     if held_out_r2(rivals[name], rows) > 1 - NOTHING_LEFT:
         reason = f"the {name.replace('_', ' ')} alone gives the whole belief"
-        return Claim(0.0, (0.0, 0.0), False, reason), Contest(name, None, None)
+        nothing = Claim(effect=0.0, interval=(0.0, 0.0), p=1.0, passed=False, reason=reason)
+        return nothing, RivalComparison(name, None, None)
     alone = _errors(rivals[name], rows)
     helped, ours = (_errors(_blend(rivals[name], v, rows), rows) for v in (untrained, stream))
     unaided = (_errors(values, rows) for values in (*rivals.values(), untrained))
     strongest = min(helped, *unaided, key=np.sum)
     found = share(strongest - ours, strongest, rows.group[rows.is_test], rng)
     removed = (float(1 - errors.sum() / alone.sum()) for errors in (ours, helped))
-    return Claim.of(found, margin), Contest(name, *removed)
+    return found.claim(rows.test_groups, margin), RivalComparison(name, *removed)
 
 
-def _blend(rival: np.ndarray, other: np.ndarray, rows: Rows) -> np.ndarray:
+def _blend(rival: np.ndarray, other: np.ndarray, rows: ProbedRows) -> np.ndarray:
     """Along each axis of the rival's errors, go the part of the way that suits select rows.
 
     A free linear blend would overfit the few select texts, and magnify the small differences
@@ -109,5 +100,5 @@ def _blend(rival: np.ndarray, other: np.ndarray, rows: Rows) -> np.ndarray:
     return rival + (parts.clip(0, 1) * gap) @ axes.T
 
 
-def _errors(values: np.ndarray, rows: Rows) -> np.ndarray:
+def _errors(values: np.ndarray, rows: ProbedRows) -> np.ndarray:
     return np.square(rows.belief - values).sum(1)[rows.is_test]

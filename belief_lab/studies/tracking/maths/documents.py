@@ -14,7 +14,7 @@ POSITION_BINS = 24
 
 
 @dataclass(frozen=True)
-class Rows:
+class ProbedRows:
     """One row is one position of one document."""
 
     document: np.ndarray
@@ -26,6 +26,7 @@ class Rows:
     belief: np.ndarray
     state: np.ndarray | None
     exact: np.ndarray | None
+    turn: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.document)
@@ -37,6 +38,10 @@ class Rows:
     def is_test(self) -> np.ndarray:
         return self.split == Split.TEST
 
+    @property
+    def test_groups(self) -> int:
+        return len(np.unique(self.group[self.is_test]))
+
     def by_position(self) -> list[np.ndarray]:
         """Masks of like positions, in order: each position alone, or in ever longer runs."""
         bins, count = self.position, self.position.max() + 1
@@ -47,10 +52,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Documents:
-    """Arrays are (documents, positions, ...), padded on the right.
-
-    A label holds for a whole text, so its `beliefs` and `states` have one position.
-    """
+    """Arrays are (documents, positions, ...), padded on the right."""
 
     tokens: np.ndarray
     """What the model reads, without BOS."""
@@ -60,12 +62,16 @@ class Documents:
     split: np.ndarray
     group: np.ndarray
     """Documents of one group share a split, and are resampled together."""
-    beliefs: np.ndarray
-    """The exact belief after each token, or the label as a one-hot vector."""
+    beliefs: np.ndarray | None = None
+    """The exact belief after each token. Labelled text has none."""
     states: np.ndarray | None = None
-    """The hidden state or label of natural text."""
+    """The hidden state or label of natural text. A position without a label has −1."""
     exact: np.ndarray | None = None
     """A process's distribution of the next symbol."""
+    openings: np.ndarray | None = None
+    """(documents,): the token before each, where that need not be the model's start token."""
+    turns: np.ndarray | None = None
+    """In chats, the turn that each position lies in."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -73,22 +79,30 @@ class Documents:
         return cls(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
 
     def probed(self, limit: int) -> np.ndarray:
-        """A mask of every real position or, if they are too many, of about `limit` at random."""
-        real = np.arange(self.tokens.shape[1]) < self.lengths[:, None]
-        return real & (np.random.default_rng(0).random(real.shape) < limit / real.sum())
+        """A mask of every position with a target, or of about `limit` of them at random."""
+        known = np.arange(self.tokens.shape[1]) < self.lengths[:, None]
+        if self.states is not None:
+            known &= self.states >= 0
+        return known & (np.random.default_rng(0).random(known.shape) < limit / known.sum())
 
-    def rows(self, document: np.ndarray, position: np.ndarray) -> Rows:
+    def rows(self, document: np.ndarray, position: np.ndarray) -> ProbedRows:
+        """A label stands for the belief as a one-hot vector."""
         at = document, position
-        held = document, position.clip(max=self.beliefs.shape[1] - 1)
-        return Rows(
+        if self.beliefs is None:
+            assert self.states is not None
+            belief = np.eye(self.states.max() + 1)[self.states[at]]
+        else:
+            belief = self.beliefs[at].astype(float)
+        return ProbedRows(
             document=document,
             position=position,
             split=self.split[document],
             group=self.group[document],
             symbol=self.symbols[at],
-            belief=self.beliefs[held].astype(float),
-            state=None if self.states is None else self.states[held],
+            belief=belief,
+            state=None if self.states is None else self.states[at],
             exact=None if self.exact is None else self.exact[at],
+            turn=None if self.turns is None else self.turns[at],
         )
 
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from belief_lab.stats.claims import Claim
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.ridge import least_squares
-from belief_lab.studies.tracking.maths.claims import Claim, Estimate, share
-from belief_lab.studies.tracking.maths.documents import Documents, Rows
+from belief_lab.studies.tracking.maths.claims import Estimate, share
+from belief_lab.studies.tracking.maths.documents import Documents, ProbedRows
 
 DONORS = 4
 """Drawn for each row; the one whose belief is farthest is used, as near ones show nothing."""
 STILL = 1e-8
-TURNS, TWINS = 100, 5
+RANDOM_ENCODINGS, CONTROLS = 100, 5
 """Random encodings, and how many of them each trial takes, in turn."""
 
 
@@ -39,7 +40,7 @@ class Patching:
     chance: float
     """What one random encoding in twenty closes, at the widest window."""
 
-    def claim(self, margin: float, *, beyond_rivals: Claim, predicts: Claim) -> Claim:
+    def claim(self, groups: int, margin: float, *, beyond_rivals: Claim, predicts: Claim) -> Claim:
         """An edit that moves the output counts only if what it edits is the belief.
 
         Any network holds features of recent tokens that correlate with the belief, and all trials
@@ -47,7 +48,7 @@ class Patching:
         belief unedited rules out both. Otherwise the stream must hold more than its rivals, and
         the edit must do more than `chance`.
         """
-        claim = Claim.of(self.windows[-1].closed, margin)
+        claim = self.windows[-1].closed.claim(groups, margin)
         if not claim.passed or predicts.passed:
             return claim
         if not beyond_rivals.passed:
@@ -59,21 +60,16 @@ class Patching:
         return claim
 
 
-def encoding(x: np.ndarray, rows: Rows) -> np.ndarray:
+def encoding(x: np.ndarray, rows: ProbedRows) -> np.ndarray:
     """How the stream changes with the belief when the token is held fixed: (states, width)."""
     known = ~rows.is_test
     within = rows.belief - lookup(rows.symbol, rows.belief, known)
     return least_squares(within[known], x[known]).weights
 
 
-def turned(encoding: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The encoding in random directions. Every move of the belief keeps its norm."""
-    axes, lengths = np.linalg.qr(encoding.T)
-    random, signs = np.linalg.qr(rng.normal(size=axes.shape))
-    return (random * np.sign(np.diag(signs)) @ lengths).T
-
-
-def choose_pairs(rows: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
+def choose_pairs(
+    rows: ProbedRows, count: int, rng: np.random.Generator
+) -> tuple[ProbedRows, ProbedRows]:
     """Test rows in order, and for each a donor: one of another group with the same token."""
     test, pairs = rows[rows.is_test], {}
     for row in rng.permutation(len(test)):
@@ -87,15 +83,18 @@ def choose_pairs(rows: Rows, count: int, rng: np.random.Generator) -> tuple[Rows
     return test[own], test[donors]
 
 
-def belief_moves(documents: Documents, own: Rows, donors: Rows, window: int) -> np.ndarray:
+def belief_moves(
+    documents: Documents, own: ProbedRows, donors: ProbedRows, window: int
+) -> np.ndarray:
     """At the positions that end at each row: (trials, window, states); 0 before a text starts."""
+    assert documents.beliefs is not None
     back = np.arange(1 - window, 1)
     ours, theirs = (
         documents.beliefs[rows.document[:, None], (rows.position[:, None] + back).clip(0)]
         for rows in (own, donors)
     )
     real = np.minimum(own.position, donors.position)[:, None] + back >= 0
-    return (theirs - ours) * real[..., None]
+    return np.where(real[..., None], theirs - ours, 0)
 
 
 def bayes_direction(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,8 +106,9 @@ def bayes_direction(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, 
     return direction, ((after - before) * direction).sum(1)
 
 
-def turns_of(trial: int) -> np.ndarray:
-    return (TWINS * trial + np.arange(TWINS)) % TURNS
+def controls_of(trial: int) -> np.ndarray:
+    """The numbers of the random encodings that a trial takes."""
+    return (CONTROLS * trial + np.arange(CONTROLS)) % RANDOM_ENCODINGS
 
 
 def score_moves(
@@ -118,15 +118,14 @@ def score_moves(
     windows: list[int],
     rng: np.random.Generator,
 ) -> tuple[list[Window], float]:
-    """From projections (trials, edits): each window's edit and twin, then the last one's others."""
+    """From projections (trials, edits): each window's edit and first control, then the others."""
     closed, found = 2 * along - along**2 / whole.clip(STILL)[:, None], []
     for n, size in enumerate(windows):
         columns = along[:, 2 * n], along[:, 2 * n + 1], closed[:, 2 * n]
         moved, random, gap = (share(column, whole, groups, rng) for column in columns)
         right_sign = float(np.mean(columns[0][whole > STILL] > 0))
         found.append(Window(size, moved, random, gap, right_sign))
-    turn = np.concatenate([turns_of(trial) for trial in range(len(whole))])
-    gains, wholes = (
-        np.bincount(turn, v) for v in (closed[:, -TWINS:].ravel(), whole.repeat(TWINS))
-    )
+    control = np.concatenate([controls_of(trial) for trial in range(len(whole))])
+    gains = np.bincount(control, closed[:, -CONTROLS:].ravel())
+    wholes = np.bincount(control, whole.repeat(CONTROLS))
     return found, float(np.quantile(gains / wholes.clip(STILL), 0.95, method="higher"))

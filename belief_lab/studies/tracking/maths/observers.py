@@ -13,7 +13,7 @@ from belief_lab.processes.product import Process
 from belief_lab.stats.regression import r2
 from belief_lab.stats.ridge import least_squares
 from belief_lab.studies.tracking.maths.claims import Estimate, share
-from belief_lab.studies.tracking.maths.documents import Rows
+from belief_lab.studies.tracking.maths.documents import ProbedRows
 from belief_lab.studies.tracking.maths.rivals import leaky_counts
 
 EDGE = 1e-4
@@ -55,20 +55,20 @@ class _Free:
 
 
 @dataclass(frozen=True)
-class Fit:
+class ObserverFit:
     predictions: np.ndarray
     """(test rows, tokens)."""
     parameters: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Predictions:
     """A model's next-token distribution at each row, to which observers are fitted."""
 
     symbols: np.ndarray
     """Of all documents."""
     predicted: np.ndarray
-    rows: Rows
+    rows: ProbedRows
 
     @cached_property
     def train(self) -> np.ndarray:
@@ -84,7 +84,7 @@ class Outputs:
 
     def fit_process(
         self, components: Sequence[Component], rng: np.random.Generator, only: int | None = None
-    ) -> Fit:
+    ) -> ObserverFit:
         """Bayes' filter, with the parameters of every component free, or those of `only` one."""
         start, stop = (0, len(components)) if only is None else (only, only + 1)
         varied, target = components[start:stop], self.predicted[self.train]
@@ -98,9 +98,9 @@ class Outputs:
         free = _free_parameters(varied)
         best = _best_fit(residuals, free, rng)
         parameters = dict(zip([each.name for each in free], _filled(varied, best)[1], strict=True))
-        return Fit(self.of_process(filled(best), self.rows.is_test), parameters)
+        return ObserverFit(self.of_process(filled(best), self.rows.is_test), parameters)
 
-    def fit_counter(self, process: Process) -> Fit:
+    def fit_counter(self, process: Process) -> ObserverFit:
         """A linear function of token counts that fade at a fitted rate."""
         rows, train = self.rows, self.train
         parts = zip(process.emissions(self.symbols).values(), process.shape, strict=True)
@@ -112,14 +112,14 @@ class Outputs:
             return least_squares(x[train], self.predicted[train])(x)
 
         decay = _best_decay(lambda decay: np.square(counter(decay) - self.predicted)[train].sum())
-        return Fit(counter(decay)[rows.is_test], {"decay": decay})
+        return ObserverFit(counter(decay)[rows.is_test], {"decay": decay})
 
 
 def score_observers(
     components: Sequence[Component],
-    outputs: Outputs,
-    bayes: Fit,
-    leaky: Fit,
+    outputs: Predictions,
+    bayes: ObserverFit,
+    leaky: ObserverFit,
     rng: np.random.Generator,
 ) -> Observers:
     test = outputs.rows.is_test

@@ -9,7 +9,7 @@ from scipy.special import entr, log_softmax
 from belief_lab.stats.regression import lookup
 from belief_lab.stats.splits import Split
 from belief_lab.studies.tracking.maths.claims import Estimate, share
-from belief_lab.studies.tracking.maths.documents import Rows
+from belief_lab.studies.tracking.maths.documents import ProbedRows
 
 BINS = 10
 INTERIOR = 0.9
@@ -28,7 +28,7 @@ class Bin:
 
 
 @dataclass(frozen=True)
-class Guesses:
+class Accuracy:
     position: float
     """Tokens read, on average."""
     rows: int
@@ -40,11 +40,11 @@ class Guesses:
 
 
 @dataclass(frozen=True)
-class Guesser:
+class ClassifierScores:
     """One source of probabilities over the states or labels."""
 
-    overall: Guesses
-    by_position: list[Guesses]
+    overall: Accuracy
+    by_position: list[Accuracy]
     rise: Estimate | None
     """Accuracy in each text's last quarter, less that in its first."""
     interior: float
@@ -53,7 +53,7 @@ class Guesser:
     """The mean gap between stated and observed, over pairs."""
 
 
-def as_probabilities(values: np.ndarray, rows: Rows) -> np.ndarray:
+def as_probabilities(values: np.ndarray, rows: ProbedRows) -> np.ndarray:
     """A softmax of a linear reading, with one sharpness and an offset for each state.
 
     They are fitted on select rows, which weigh only as much as their groups. A free softmax would
@@ -77,18 +77,20 @@ def as_probabilities(values: np.ndarray, rows: Rows) -> np.ndarray:
     return np.exp(logs(minimize(loss, np.eye(len(sds))[0], jac=True, bounds=bounds).x, evidence))
 
 
-def score_guesser(chances: np.ndarray, rows: Rows, rng: np.random.Generator) -> Guesser:
+def score_classifier(
+    chances: np.ndarray, rows: ProbedRows, rng: np.random.Generator
+) -> ClassifierScores:
     truth = np.arange(chances.shape[1]) == np.asarray(rows.state)[:, None]
     given, right = chances[truth], truth[np.arange(len(rows)), chances.argmax(1)]
     table = np.c_[right, -np.log(given.clip(1e-12)), entr(chances).sum(1), given]
 
-    def guesses(at: np.ndarray) -> Guesses:
-        return Guesses(rows.position[at].mean() + 1, int(at.sum()), *table[at].mean(0))
+    def guesses(at: np.ndarray) -> Accuracy:
+        return Accuracy(rows.position[at].mean() + 1, int(at.sum()), *table[at].mean(0))
 
     place = (chances * BINS).astype(int).clip(0, BINS - 1)
     masks = [place == each for each in np.unique(place)]
     bins = [Bin(chances[m].mean(), truth[m].mean(), int(m.sum())) for m in masks]
-    return Guesser(
+    return ClassifierScores(
         guesses(np.ones(len(rows), bool)),
         [guesses(at) for at in rows.by_position()],
         _rise(right, rows, rng),
@@ -98,7 +100,7 @@ def score_guesser(chances: np.ndarray, rows: Rows, rng: np.random.Generator) -> 
     )
 
 
-def graded_r(values: np.ndarray, rows: Rows) -> float | None:
+def graded_r(values: np.ndarray, rows: ProbedRows) -> float | None:
     """The correlation of a reading with the belief, among test rows of one state and position.
 
     A probe that knows only the state, and how long the text has gone on, gets 0.
@@ -111,7 +113,7 @@ def graded_r(values: np.ndarray, rows: Rows) -> float | None:
     return float((read * true).sum() / scale) if scale > 1e-9 else None
 
 
-def _rise(right: np.ndarray, rows: Rows, rng: np.random.Generator) -> Estimate | None:
+def _rise(right: np.ndarray, rows: ProbedRows, rng: np.random.Generator) -> Estimate | None:
     starts = np.unique(rows.document, return_index=True)[1]
     texts = np.split(right, starts[1:])
     long = np.array([len(text) >= 4 for text in texts])

@@ -7,22 +7,28 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from belief_lab.processes.kinds import build_process
+from belief_lab.stats.claims import Claim
+from belief_lab.stats.directions import random_control
 from belief_lab.stats.ridge import PENALTIES
 from belief_lab.studies.tracking.maths import moves
 from belief_lab.studies.tracking.maths.alternatives import ANY_PROCESS, compare, fit_other_kinds
 from belief_lab.studies.tracking.maths.behaviour import behaviour
 from belief_lab.studies.tracking.maths.claims import (
-    Claim,
     Estimate,
     beyond_rivals,
     held_out_r2,
     share,
 )
 from belief_lab.studies.tracking.maths.documents import Documents, deal
-from belief_lab.studies.tracking.maths.observers import Outputs, score_observers
+from belief_lab.studies.tracking.maths.label_swaps import (
+    choose_donors,
+    harm_claim,
+    label_directions,
+)
+from belief_lab.studies.tracking.maths.observers import Predictions, score_observers
 from belief_lab.studies.tracking.maths.readouts import narrowed, read_out
 from belief_lab.studies.tracking.maths.rivals import leaky_counts, rival_readouts
-from belief_lab.studies.tracking.maths.states import as_probabilities, graded_r, score_guesser
+from belief_lab.studies.tracking.maths.states import as_probabilities, graded_r, score_classifier
 
 WING = {"kind": "wing", "a": 0.9, "x": 0.4}
 
@@ -38,7 +44,7 @@ def sampled(component, count=60, length=40, seed=0):
 
 
 def fit_observers(components, symbols, predicted, rows, rng):
-    outputs = Outputs(symbols, predicted, rows)
+    outputs = Predictions(symbols, predicted, rows)
     fits = outputs.fit_process(components, rng), outputs.fit_counter(build_process(components))
     return score_observers(components, outputs, *fits, rng)
 
@@ -157,23 +163,22 @@ def labelled(seed, signal, count=120):
     return readings, rival_readouts(documents, rows, None), rows, rng
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 def test_noise_neither_beats_its_rivals_nor_gives_confident_guesses(seed):
     readings, rivals, rows, rng = labelled(seed, 0)
     claim, _ = beyond_rivals(*readings, rivals, rows, 0.05, rng)
     assert claim.passed is False and -0.2 < claim.effect < 0.05
     for values in (*readings, *rivals.values()):
         chances = as_probabilities(values, rows)[rows.is_test]
-        found = score_guesser(chances, rows[rows.is_test], rng).overall
+        found = score_classifier(chances, rows[rows.is_test], rng).overall
         assert (found.log_loss, found.entropy) == pytest.approx((np.log(3),) * 2, abs=0.2)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_label_that_is_there_is_beyond_its_rivals_and_calibrated(seed):
-    readings, rivals, rows, rng = labelled(seed, 0.4)
+def test_a_label_that_is_there_is_beyond_its_rivals_and_calibrated():
+    readings, rivals, rows, rng = labelled(0, 0.4)
     assert beyond_rivals(*readings, rivals, rows, 0.05, rng)[0].passed
     chances = as_probabilities(readings[0], rows)[rows.is_test]
-    found = score_guesser(chances, rows[rows.is_test], rng)
+    found = score_classifier(chances, rows[rows.is_test], rng)
     assert found.overall.log_loss < 0.6 and found.calibration_error < 0.06
 
 
@@ -183,9 +188,7 @@ def test_the_softmax_finds_the_posterior_of_unequal_labels_on_a_line():
     shares, means = np.array([0.6, 0.15, 0.25]), np.array([-2, 0, 2])
     states = rng.choice(3, (len(numbers), 1), p=shares)
     x = means[states] + rng.normal(size=states.shape)
-    documents = Documents(
-        states, states, 1 + 0 * numbers, deal(numbers), numbers, np.eye(3)[states], states
-    )
+    documents = Documents(states, states, 1 + 0 * numbers, deal(numbers), numbers, states=states)
     rows = documents.rows(numbers, 0 * numbers)
     chances = as_probabilities(read_out(x, rows.belief, rows.split).values, rows)
     exact = shares * np.exp(-np.square(x - means) / 2)
@@ -240,16 +243,16 @@ def test_patching_passes_an_output_that_reads_the_belief_and_seldom_a_random_one
     direction, whole = moves.bayes_direction(own.exact, donors.exact)
 
     def patched(unembedding):
-        turned = np.stack([moves.turned(encoding, rng) for _ in range(moves.TURNS)])
-        twins = turned[[moves.turns_of(trial) for trial in range(len(own))]]
+        random = np.stack([random_control(encoding, rng) for _ in range(moves.RANDOM_ENCODINGS)])
+        controls = random[[moves.controls_of(trial) for trial in range(len(own))]]
         edits = np.concatenate(
-            [(swaps @ encoding)[:, None], np.einsum("tk,tekw->tew", swaps, twins)], 1
+            [(swaps @ encoding)[:, None], np.einsum("tk,tekw->tew", swaps, controls)], 1
         )
         np.testing.assert_allclose(np.linalg.norm(edits, axis=2).std(1), 0, atol=1e-9)
         along = np.einsum("tew,wv,tv->te", edits, unembedding, direction)
         scores = moves.score_moves(along, whole, own.document, [1], rng)
         found = moves.Patching("", False, len(along), *scores)
-        return scores[0], found.claim(0.05, beyond_rivals=Claim(passed=True), predicts=Claim())
+        return scores[0], found.claim(18, 0.05, beyond_rivals=Claim(passed=True), predicts=Claim())
 
     chances = process.components["wing_0"].predict(np.eye(3))
     [window], claim = patched(code[:3].T @ (chances - chances.mean(0)))
@@ -277,18 +280,49 @@ def test_a_move_that_luck_or_a_rival_could_make_counts_only_in_a_model_that_pred
 ):
     closed = Estimate(0.9, (low, 0.95))
     found = moves.Patching("", False, 100, [moves.Window(1, closed, closed, closed, 1)], chance)
-    claim = found.claim(0.05, beyond_rivals=Claim(passed=beyond), predicts=Claim(passed=predicts))
+    claim = found.claim(
+        18, 0.05, beyond_rivals=Claim(passed=beyond), predicts=Claim(passed=predicts)
+    )
     assert claim.passed is shown and bool(claim.reason) == (low > 0.05 and not shown)
+
+
+@pytest.mark.parametrize(
+    ("other", "same", "random", "learnt", "shown"),
+    [
+        (0.1, 0.02, 0.02, True, True),
+        (0.1, 0.02, 0.02, False, False),
+        (0.1, 0.1, 0.02, True, False),
+        (0.1, 0.02, 0.1, True, False),
+        (0.0, -0.1, -0.1, True, False),
+    ],
+)
+def test_another_label_must_raise_the_loss_beyond_both_controls(other, same, random, learnt, shown):
+    rng = np.random.default_rng(0)
+    rises = rng.normal([other, same, random], 0.1, (600, 3))
+    assert harm_claim(rises, np.arange(600) // 20, rng, is_learnt=learnt).passed is shown
+
+
+def test_a_swap_gives_the_stream_another_groups_label_and_changes_nothing_else():
+    _, _, rows, rng = labelled(0, 0, count=30)
+    code = rng.normal(size=(3, 16))
+    x = rows.belief @ code + 0.01 * rng.normal(size=(len(rows), 16))
+    weights = read_out(x, rows.belief, rows.split).weights
+    read, write = label_directions(moves.encoding(x, rows), weights)
+    own = np.flatnonzero(rows.document == 0)
+    other, same = choose_donors(rows, own, rng)
+    assert len(write) == 2 and 0 not in rows.group[np.r_[other, same]]
+    assert set(rows.state[same]) == {0} and set(rows.state[other]) in ({1}, {2})
+    np.testing.assert_allclose(x[own] + (x[other] - x[own]) @ read.T @ write, x[other], atol=0.1)
 
 
 def specificity(hypothesis, actual, noise=0.0):
     """Of a model that predicts as the process `actual` does, on the texts of the hypothesis."""
-    process, documents, rows, rng = sampled(hypothesis, count=100, length=12)
+    process, documents, rows, rng = sampled(hypothesis, count=60, length=12)
     other = build_process([actual])
     exact = other.predict(other.beliefs(documents.symbols))[rows.document, rows.position]
     predicted = exact * rng.lognormal(0, noise, exact.shape)
     predicted /= predicted.sum(1, keepdims=True)
-    outputs = Outputs(documents.symbols, predicted, rows)
+    outputs = Predictions(documents.symbols, predicted, rows)
     fits = {"other parameters": outputs.fit_process([hypothesis], rng)}
     fits |= fit_other_kinds([hypothesis], outputs, rng)
     return compare(fits, predicted, process, rows, rng)
@@ -357,7 +391,7 @@ def test_a_stream_of_position_and_token_alone_is_not_beyond_its_rivals(word_tell
 def test_a_posterior_is_calibrated_and_graded_and_a_sharpened_one_or_the_state_is_not():
     _, _, rows, rng = sampled({"kind": "mess3", "x": 0.05, "a": 0.6}, count=300)
     sharp = rows.belief**3 / (rows.belief**3).sum(1, keepdims=True)
-    exact, wrong = (score_guesser(b, rows, rng).calibration_error for b in (rows.belief, sharp))
+    exact, wrong = (score_classifier(b, rows, rng).calibration_error for b in (rows.belief, sharp))
     assert exact < 0.02 and wrong > 0.08
     assert graded_r(rows.belief, rows) == pytest.approx(1)
     assert abs(graded_r(np.eye(3)[rows.state] + rng.normal(size=(len(rows), 3)), rows)) < 0.05

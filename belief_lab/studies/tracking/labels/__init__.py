@@ -1,0 +1,1 @@
+"""The labelled config: the user's files, the texts taken from them, and the test of use."""
