@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from belief_lab.errors import require
+from belief_lab.language.conversations import Chat, Markers, parse_chat
 from belief_lab.language.tokens import declared_start_token, repeated_starts, start_token
+from belief_lab.language.whole_texts import FramedText, Framer
 
 SLOT = "{text}"
+_NO_ROOM = (
+    "The prompt or chat template fills all {} tokens; shorten it, or raise --embedding.max_tokens."
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,26 @@ class Framing:
         return before, after
 
     def tokenize(self, tokenizer: Any, texts: Sequence[str], limit: int) -> list[Framed]:
-        """At most `limit` tokens each. It is the sentence that is cut, and never its frame."""
+        """At most `limit` tokens each. It is the sentence that is cut, and never its frame.
+
+        A text that lists messages, or that is an already templated chat, brings its own frame.
+        """
+        markers, chats = Markers.of(tokenizer), dict[int, str | Chat]()
+        for number, text in enumerate(texts):
+            messages = parse_chat(text, f"The text {text[:40]!r}")
+            if messages or markers.is_chat(text):
+                chats[number] = messages or text
+        if not chats:
+            return self._sentences(tokenizer, texts, limit)
+        require(not self.prompt, "The texts are chats, which no `prompt` can frame; leave it out.")
+        plain = [text for number, text in enumerate(texts) if number not in chats]
+        framer, sentences = Framer(tokenizer), iter(self._sentences(tokenizer, plain, limit))
+        return [
+            _framed_chat(framer.frame(chats[number]), limit) if number in chats else next(sentences)
+            for number in range(len(texts))
+        ]
+
+    def _sentences(self, tokenizer: Any, texts: Sequence[str], limit: int) -> list[Framed]:
         before, after = self.around(tokenizer)
         written = [before + text + after for text in ("", "a", *texts)]
         empty, filled, *rows = tokenizer(written, add_special_tokens=not self.chat, verbose=False)[
@@ -73,11 +97,7 @@ class Framing:
             opening = (start + row[:first])[repeated:]
             room = limit - len(opening) - len(row[last:])
             require(own, f"The tokenizer finds no token in {text[:60]!r}.")
-            require(
-                room > 0,
-                f"The prompt or chat template fills all {limit} tokens; shorten it, or raise"
-                " --embedding.max_tokens.",
-            )
+            require(room > 0, _NO_ROOM.format(limit))
             framed.append(Framed(opening, own[:room], row[last:], len(own) > room))
         return framed
 
@@ -91,6 +111,16 @@ class Framing:
 
 BARE = Framing(start_token=False)
 """The paper's reading: whatever the tokenizer gives counts as the sentence."""
+
+
+def _framed_chat(chat: FramedText, limit: int) -> Framed:
+    """Its own tokens run from the first message after the system prompt to the end of the last."""
+    spoken = [place for place, role in enumerate(chat.roles) if role not in (None, "system")]
+    require(spoken, f"The chat {chat.text[:60]!r} has no message with any text.")
+    tokens, first, last = chat.tokens.tolist(), spoken[0], spoken[-1] + 1
+    room = limit - first - len(tokens[last:])
+    require(room > 0, _NO_ROOM.format(limit))
+    return Framed(tokens[:first], tokens[first:last][:room], tokens[last:], last - first > room)
 
 
 def _spelt_out(tokenizer: Any) -> dict[int, list[int]]:

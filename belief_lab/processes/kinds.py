@@ -38,6 +38,7 @@ KINDS: dict[str, Callable[..., Hmm]] = {
     "ghmm": generalised,
 }
 """What a config can name. A function's signature gives the kind's parameters and their types."""
+_VALIDATED = {kind: validate_call(build) for kind, build in KINDS.items()}
 
 
 def parameters_of(component: Component) -> tuple[str, dict[str, Any]]:
@@ -58,7 +59,7 @@ def parameters_of(component: Component) -> tuple[str, dict[str, Any]]:
 def build_component(component: Component) -> Hmm:
     kind, parameters = parameters_of(component)
     try:
-        return validate_call(KINDS[kind])(**parameters)
+        return _VALIDATED[kind](**parameters)
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"A {kind} component's {first['loc'][0]}: {first['msg']}.") from None

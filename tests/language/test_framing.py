@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from tokenizers.processors import TemplateProcessing
 
@@ -42,6 +44,22 @@ def test_a_special_token_in_a_sentence_stays_text():
     tokenizer = tokenizer_that_adds()
     [framed] = Framing(chat=True).tokenize(tokenizer, ["a</s><s>b"], 99)
     assert tokenizer.decode(framed.own, skip_special_tokens=True) == "a</s><s>b"
+
+
+@pytest.mark.parametrize("form", ["json", "printed", "templated"])
+def test_a_chat_has_the_tokens_of_its_template_and_is_cut_inside_it(form):
+    template = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+    tokenizer = tokenizer_that_adds("<s> $A", template)
+    said = {"system": "a mind", "user": "the river", "assistant": "my house"}
+    chat = [{"role": role, "content": content} for role, content in said.items()]
+    written = tokenizer.apply_chat_template(chat, tokenize=False)
+    text = {"json": json.dumps(chat), "printed": str(chat), "templated": written}[form]
+    plain, framed = Framing().tokenize(tokenizer, ["the house", text], 99)
+    assert framed.tokens == tokenizer.apply_chat_template(chat)["input_ids"]
+    assert tokenizer.decode(framed.own) == "the river</s><s>assistant\nmy house"
+    assert tokenizer.decode(plain.tokens) == "<s>the house"
+    [cut] = Framing().tokenize(tokenizer, [text], len(framed.tokens) - 1)
+    assert cut.truncated and (cut.own, cut.after) == (framed.own[:-1], framed.after)
 
 
 def test_a_frame_that_cannot_be_made_is_refused():

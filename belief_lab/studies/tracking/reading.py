@@ -119,11 +119,11 @@ def untrain(job: Job, out: Toy, *, source: ModelSource) -> None:
         out.export(build_bridge(architecture), architecture)
         return
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM
 
     with models.loading(source), torch.random.fork_rng(devices=[]):
         torch.manual_seed(derive_seed(job.seed, "untrained"))
-        config = AutoConfig.from_pretrained(source.location, revision=models.revision(source))
+        config = models.load_config(source)
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(out.path)
     models.load_tokenizer(source).save_pretrained(out.path)
 
