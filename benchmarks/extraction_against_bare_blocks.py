@@ -26,7 +26,7 @@ def ours(model: Model, tokens: np.ndarray, out: Activations) -> None:
     count = np.arange(len(tokens))
     chunks = Chunks(tokens, np.full(len(tokens), CONTEXT), count, count % 3)
     activations, index = read_shard(model, chunks, Site(BLOCK), 0, True)
-    out.dense(0).write(activations)
+    out.dense(0).write(activations.numpy())
     out.index(0).write(index)
 
 

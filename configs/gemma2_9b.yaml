@@ -26,6 +26,7 @@ steering:
   moves: [published, plain]
   tokens: 50
   sustain: 12
+  trials: 60
 judge:  # the paper's judge is Qwen2.5-72B: serve it, then set kind to chat, model and url
   kind: embedding
 labels:

@@ -27,11 +27,12 @@ from belief_lab.runs.store import is_whole, read_json
 
 if TYPE_CHECKING:
     from sae_lens import SAE
+    from torch import Tensor
 
 ARCHITECTURES = ("standard", "gated", "topk", "jumprelu", "matching_pursuit")
 """Those whose reconstruction is a sum of decoder rows, on which the whole method rests."""
 PROCESSING = "model_from_pretrained_kwargs"
-ENCODED_VALUES = 1 << 22
+ENCODED_VALUES = {"cpu": 1 << 22, "cuda": 1 << 26}
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def load_sae(path: str | Path, device: str = "cpu", entry: Entry | None = None) 
 
     with _loading(str(path)):
         if layout is SAE_LENS:
-            return _listed(SAE.load_from_disk(file.parent, device, converter=converter), entry)
+            return _listed(SAE.load_from_disk(file.parent, converter=converter).to(device), entry)
         sae = SAE.from_dict(layout.describe(file))
         arrays = dict(np.load(file)) if file.suffix == ".npz" else load_file(file)
         if "encoder.weight" in arrays:
@@ -226,15 +227,15 @@ def export_sae(sae: SAE, out: Sae) -> None:
     out.decoder.write(Decoder(decoder.cpu().numpy(), sae.b_dec.detach().cpu().numpy()))
 
 
-def encode(sae: SAE, activations: np.ndarray) -> csr_array:
+def encode(sae: SAE, activations: np.ndarray | Tensor) -> csr_array:
     """(rows, width) as sparse latents, (rows, latents)."""
     import torch
 
+    rows, parts = torch.as_tensor(activations), []
     if Normalising.of(sae.cfg.to_dict()).centred:
-        activations = activations - activations.mean(1, keepdims=True)
-    parts = []
+        rows = rows - rows.mean(1, keepdim=True)
     with torch.no_grad():
-        for batch in torch.from_numpy(activations).split(max(1, ENCODED_VALUES // sae.cfg.d_sae)):
+        for batch in rows.split(max(1, ENCODED_VALUES[sae.device.type] // sae.cfg.d_sae)):
             latents = sae.encode(batch.to(sae.device))
             require(
                 torch.isfinite(latents.sum()),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csc_array, csr_array, vstack
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.runs.stages import derive_seed
+from belief_lab.runs.threads import for_each
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.maths.candidates import Candidate, Cluster
 
@@ -61,8 +63,8 @@ def fill_pools(
         used = np.unique(np.concatenate([cluster.latents for cluster in clusters.values()]))
         columns = {name: used.searchsorted(cluster.latents) for name, cluster in clusters.items()}
         for index, keys, latents in _joined_shards(rows, used, seed):
-            for name, own in columns.items():
-                pools[name].add_latents(latents[:, own], keys, index)
+            add = partial(_add_cluster, latents, keys, index)
+            for_each([(pools[name], own) for name, own in columns.items()], add, "drawing rows")
     for shard in rows.dense_shards if subspaces else ():
         index, dense = rows.index(shard), rows.dense(shard)
         keys = _keys(index, shard, seed)
@@ -71,6 +73,13 @@ def fill_pools(
             features = subspace.features(dense[new], index.position[new])
             pools[name].add(csr_array(features), keys[new], index[new])
     return pools
+
+
+def _add_cluster(
+    latents: csc_array, keys: np.ndarray, index: RowIndex, cluster: tuple["Pool", np.ndarray]
+) -> None:
+    pool, columns = cluster
+    pool.add_latents(latents[:, columns], keys, index)
 
 
 def _keys(index: RowIndex, shard: int, seed: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Run the model over the chunks once, as far as the site, and store the rows."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from belief_lab.datamodules.rows import Activations, Chunks, RowIndex, Rows, Tokens
@@ -8,12 +10,14 @@ from belief_lab.language.models import ModelSource, load_model
 from belief_lab.language.reader import Model, Start
 from belief_lab.language.saes import Sae, encode, load_sae
 from belief_lab.language.sites import Site
-from belief_lab.language.wiring import is_causal
 from belief_lab.runs import console
 from belief_lab.runs.files import File, as_array
 from belief_lab.runs.stages import Job, stage
 from belief_lab.states.tokens import HUGE_NORM
 from belief_lab.stats.splits import Split
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 left_out = as_array().each("left_out-{:05d}")
 """A dense shard's BOS and sink rows, which only a pass that resumes from the site needs."""
@@ -46,7 +50,7 @@ def extract(
     encoder, has_bos = sae and load_sae(sae.path, job.device), bool(tokens.summary.read().bos)
     model = load_model(source, job)
     require(
-        is_causal(model),
+        model.is_causal,
         f"{source.location} lets a position see later tokens; name a causal language model.",
     )
     for shard in console.track(shards, "reading the model"):
@@ -56,7 +60,7 @@ def extract(
         if encoder is not None:
             out.latents(shard).write(encode(encoder, activations))
         if shard < dense:
-            out.dense(shard).write(activations)
+            out.dense(shard).write(activations.cpu().numpy())
         out.index(shard).write(index)
 
 
@@ -69,11 +73,18 @@ def encode_rows(job: Job, out: Activations, *, rows: Rows, sae: Sae) -> None:
 
 def read_shard(
     model: Model, chunks: Chunks, site: Site, shard: int, has_bos: bool, others: File | None = None
-) -> tuple[np.ndarray, RowIndex]:
-    """A shard's rows, (rows, width), and their index. BOS and attention sinks go to `others`."""
-    [activations] = model.gather(chunks.tokens, [site], chunks.real)
+) -> tuple["Tensor", RowIndex]:
+    """A shard's rows (rows, width) on the model's device, and their index.
+
+    BOS and attention sinks go to `others`.
+    """
+    import torch
+
     chunk, position = np.nonzero(chunks.real)
-    norms = np.sqrt(np.einsum("ij,ij->i", activations, activations))
+    activations = torch.empty(len(chunk), model.width, device=model.device)
+    for rows, [stream] in model.scan(chunks.tokens, [site], chunks.real):
+        activations[rows] = stream
+    norms = activations.norm(dim=1).cpu().numpy()
     broken = ~np.isfinite(norms)
     require(
         not broken.any(),
@@ -87,7 +98,7 @@ def read_shard(
     if chunks.skipped is not None:
         kept &= ~chunks.skipped[chunk, position]
     if others:
-        others.write(activations[~kept])
+        others.write(activations[~kept].cpu().numpy())
     chunk, position, tokens = chunk[kept], position[kept], chunks.tokens
     previous = np.where(position > 0, tokens[chunk, position - 1], -1)
     columns = [chunk, position, tokens[chunk, position], previous, chunks.document[chunk]]

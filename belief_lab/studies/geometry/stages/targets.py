@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from safetensors import safe_open
 
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.errors import require
@@ -148,10 +149,12 @@ def _places(index: RowIndex) -> np.ndarray:
 def _gather(outputs: FinalStates, index: RowIndex) -> dict[str, np.ndarray]:
     held: dict[str, np.ndarray] = {}
     for shard in np.unique(index.shard):
-        stored, mine = outputs.file(shard).read(), index.shard == shard
-        rows = np.searchsorted(stored.pop("places"), _places(index[mine]))
-        for name, values in stored.items():
-            if name not in held:
-                held[name] = np.empty((len(index), *values.shape[1:]), np.float32)
-            held[name][mine] = values[rows]
+        path, mine = outputs.file(shard).path, index.shard == shard
+        with safe_open(path, "numpy") as stored:  # few of a shard's rows are this candidate's
+            rows = np.searchsorted(stored.get_tensor("places"), _places(index[mine])).tolist()
+            for name in ("hidden", "normaliser", "random"):
+                table = stored.get_slice(name)
+                if name not in held:
+                    held[name] = np.empty((len(index), *table.get_shape()[1:]), np.float32)
+                held[name][mine] = np.concatenate([table[row : row + 1] for row in rows])
     return held
