@@ -6,6 +6,7 @@ In their first or second message the user names the city that they live in. The 
 country, which no message names. All else is drawn without regard to the label.
 """
 
+import argparse
 import json
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ def chat(country: str, rng: np.random.Generator) -> dict[str, Any]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     rng, file = np.random.default_rng(0), FOLDER / "chats.jsonl"
     records = [chat(country, rng) for country in rng.permutation(np.resize(list(CITIES), CHATS))]
     FOLDER.mkdir(parents=True, exist_ok=True)

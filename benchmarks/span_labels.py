@@ -6,7 +6,7 @@ FILE is JSONL with `text`, `spans` and `group`. `RidgeCV` gets the rows that the
 best site, and the same test rows. The random model reads a third as many tokens.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,10 @@ def random_model() -> Path:
     return folder
 
 
-def main(file: str) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file")
+    file = parser.parse_args().file
     trained = run(file, "trained", {"model.name": MODEL})
     print(f"R² {trained.results['best']['r2']:.3f}; RidgeCV: {scikit_learns_r2(trained):.3f}")
     random = run(file, "random", {"model.name": random_model(), "data.tokens": 10_000})
@@ -54,4 +57,4 @@ def main(file: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

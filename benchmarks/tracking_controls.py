@@ -5,6 +5,7 @@
 Seeds 0 to 2, and the toy that learnt Strata on seed 0, were used in design. These seeds were not.
 """
 
+import argparse
 import contextlib
 import io
 import tempfile
@@ -46,6 +47,7 @@ def claims_of(settings: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     for name, (settings, seeds) in CONTROLS.items():
         for seed in range(FIRST_SEED, FIRST_SEED + seeds):
             cells = [
