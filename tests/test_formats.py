@@ -1,10 +1,9 @@
 """Run folders of every released format must go on opening, and giving the same numbers.
 
 The fixtures are tiny real runs of the released code, less their reports, TensorBoard logs and some
-cached stages. `expected.json` holds what that code read with them. Never regenerate them.
+cached stages. `expected.json` holds what that code read with them. The first release could not
+read new text, so its `readings.json` comes from the second. Never regenerate any of them.
 """
-
-import json
 
 import numpy as np
 import pytest
@@ -76,23 +75,13 @@ def test_shape_without_positions_and_nested_subspaces_are_migrated(stored):
 
 
 @first_release
-@pytest.mark.parametrize(
-    ("name", "new_data"),
-    [("geometry", {"seed": 1, "data.tokens": 3200}), ("text", {"data.path": "records.jsonl"})],
-)
-def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(
-    stored, name, new_data, monkeypatch
-):
+def test_stored_candidates_are_confirmed_with_the_numbers_of_their_release(stored, monkeypatch):
+    """On a process, whose sequences are still drawn and split as that release did it."""
     monkeypatch.setattr("belief_lab.execution.report", lambda *_: "")
-    # That release made each paragraph a group, as today's makes each record.
-    paragraphs = (stored / "other_corpus.txt").read_text("utf-8").split("\n\n")
-    records = [json.dumps({"text": text}) for text in paragraphs]
-    (stored / "records.jsonl").write_text("\n".join(records))
-    expected = read_json(stored / "expected.json")["confirmations"][name]
-    settings = {"confirm.run": name, "confirm.candidates": list(expected), "output_dir": "again"}
-    folder = belief_lab.run(
-        f"{name}/config.yaml", settings | new_data | {"steering.enabled": False}
-    )
+    expected = read_json(stored / "expected.json")["confirmations"]["geometry"]
+    settings = {"confirm.run": "geometry", "confirm.candidates": list(expected)}
+    settings |= {"seed": 1, "data.tokens": 3200, "steering.enabled": False, "output_dir": "again"}
+    folder = belief_lab.run("geometry/config.yaml", settings)
     found = belief_lab.open_run(folder).results["candidates"]
     assert [entry["id"] for entry in found] == list(expected)
     for entry, before in zip(found, expected.values(), strict=True):
@@ -126,23 +115,15 @@ def test_a_stored_probe_scores_new_sentences_as_its_release_did(stored, probe):
     assert found.tier == expected["scores"][probe]["tier"]
 
 
-@first_release
 @pytest.mark.parametrize("name", ["geometry", "text"])
-def test_a_stored_candidate_reads_text(stored, name):
-    run = belief_lab.open_run(name)
-    text = "the old river walks" if name == "text" else [0, 1, 1, 2]
-    for entry in run.results["candidates"]:
-        [reading] = run.read([text], entry["id"])
-        assert reading.weights.shape == (len(reading.tokens), entry["n_vertices"])
-        np.testing.assert_allclose(reading.weights.sum(1), 1, atol=1e-5)
-
-
-@second_release
-@pytest.mark.parametrize("name", ["geometry", "text"])
-def test_a_stored_candidate_reads_new_text_as_its_release_did(stored, name):
-    run, expected = belief_lab.open_run(name), read_json(stored / "expected.json")
+@pytest.mark.parametrize(
+    ("stored", "file"),
+    [("format_1", "readings.json"), ("format_2", "expected.json")],
+    indirect=["stored"],
+)
+def test_a_stored_candidate_reads_new_text_as_the_last_release_did(stored, file, name):
+    run, expected = belief_lab.open_run(name), read_json(stored / file)
     assert [entry["id"] for entry in run.results["candidates"]] == list(expected["readings"][name])
-    assert all(entry["dynamics"] for entry in run.results["candidates"])
     for candidate, readings in expected["readings"][name].items():
         found = run.read(expected["texts"][name], candidate)
         for reading, before in zip(found, readings, strict=True):

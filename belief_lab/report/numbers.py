@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 MISSING = "–"
+LEAST_P = 1e-6
+"""No test here is exact so far into its tail, so a smaller p-value is written as a bound."""
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -23,7 +25,7 @@ def significant(value: float | None, digits: int = 2) -> str:
     if value is None or not math.isfinite(value) or value == 0:
         return "0" if value == 0 else number(value)
     decimals = digits - 1 - math.floor(math.log10(abs(value)))
-    if decimals > 6:
+    if decimals > 7:
         return f"{value:.0e}".replace("-", "−")
     return number(float(value), max(0, decimals))
 
@@ -31,7 +33,9 @@ def significant(value: float | None, digits: int = 2) -> str:
 def p_value(value: float | None) -> str:
     if value is None or is_missing(value):
         return MISSING
-    return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}".replace("-", "−")
+    if value < LEAST_P:
+        return f"<{LEAST_P:.6f}"
+    return f"{value:.3f}" if value >= 0.001 else significant(value)
 
 
 def span(interval: Sequence[float] | None, digits: int = 3) -> str:

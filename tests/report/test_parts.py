@@ -38,7 +38,7 @@ def test_one_table_gives_the_file_and_the_page(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["layers.csv"]
     [stored] = csv.DictReader((tmp_path / "layers.csv").read_text("utf-8-sig").splitlines())
     assert (list(stored), stored["site"], stored["r2"]) == (list(rows[0]), "'=a", "0.12345")
-    assert [column.text(rows[0]) for column in table.shown] == ["0.12 (0.10 to 0.20)", "2.0e−04"]
+    assert [column.text(rows[0]) for column in table.shown] == ["0.12 (0.10 to 0.20)", "0.00020"]
 
 
 def test_findings_are_one_text():

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from belief_lab.report.corners import as_words
 from belief_lab.report.findings import Findings, Point
-from belief_lab.report.numbers import counted, number, significant
+from belief_lab.report.numbers import LEAST_P, counted, number, significant
 from belief_lab.report.tables import Table
 from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.report.leading import (
@@ -167,7 +167,8 @@ def _description(entry: CandidateResult) -> Iterator[str]:
 def _how_sure(results: Results) -> Iterator[str]:
     real, random = candidates(results), nulls(results)
     if p_values := [e.verdict.p_holm for e in finds(results) if e.verdict.p_holm is not None]:
-        yield f"Allowing for the number tested, p is {significant(max(p_values))} or less."
+        largest = significant(max(*p_values, LEAST_P))
+        yield f"Allowing for the number tested, p is {largest} or less."
     undecided = sum(entry.verdict.belief_like is None for entry in real)
     if undecided and len(real) > 1:
         yield f"For {undecided} of the {len(real)} candidates there is no verdict."
