@@ -217,7 +217,10 @@ class Reader:
         return Lines(file, self.encodings[file], longest or MAX_LINE)
 
     def _jsonl(self, file: Path) -> Iterator[tuple[int, Any]]:
-        return json_values(self._lines(file))
+        """Some files of this name hold one indented list."""
+        lines = self._lines(file)
+        is_one_list = next(iter(lines), "").strip() == "["
+        return self._json(file) if is_one_list else json_values(lines)
 
     def _json(self, file: Path) -> Iterator[tuple[int, Any]]:
         """A record on each line, or one list of records, which may stand under a key."""

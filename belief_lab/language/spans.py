@@ -9,6 +9,7 @@ import numpy as np
 
 from belief_lab.errors import UserError, require
 from belief_lab.language.conversations import Turn
+from belief_lab.language.span_offsets import check_counting
 from belief_lab.language.whole_texts import FramedText
 
 OUTSIDE = "outside"
@@ -58,12 +59,21 @@ def label_tokens(
         as_spans(own, None if text.chat else text.text, text.contents, f"Text {number}")
         for number, (text, own) in enumerate(zip(texts, spans, strict=True), 1)
     ]
+    check_counting(
+        (f"Text {number}", text.text, plain_ends(own))
+        for number, (text, own) in enumerate(zip(texts, checked, strict=True), 1)
+    )
     names = sorted(
         {span.label for own in checked for span in own} | ({outside} if outside else set())
     )
     numbers = {name: number for number, name in enumerate(names)}
     labels = [token_labels(*pair, numbers, outside) for pair in zip(texts, checked, strict=True)]
     return TokenLabels(names, labels)
+
+
+def plain_ends(spans: Sequence[Span]) -> list[tuple[int, int]]:
+    """The start and end of each span that is counted in the whole text, and not in a turn."""
+    return [(span.start, span.end) for span in spans if span.turn is None]
 
 
 def as_spans(value: Any, text: str | None, contents: Sequence[str], place: str) -> list[Span]:

@@ -49,6 +49,11 @@ def test_labelled_tokens_spell_the_labelled_words(words):
     assert texts_by_label(text, spans).get("x", "").replace(" ", "") == marked
 
 
+def test_spans_of_parts_of_words_are_not_taken_for_a_miscount():
+    texts = frame_texts(TOKENIZER, ["🙂 old tree", "the rivers", "my houses"])
+    assert label_tokens(texts, [[(3, 6, "x")], [(9, 10, "x")], [(8, 9, "x")]]).names[1] == "x"
+
+
 @pytest.mark.parametrize("is_templated", [False, True])
 def test_a_span_of_a_chat_lies_in_a_turn_and_the_template_has_no_label(is_templated):
     chat = TOKENIZER.apply_chat_template(CHAT, tokenize=False) if is_templated else CHAT
@@ -73,6 +78,10 @@ def test_a_span_of_a_chat_lies_in_a_turn_and_the_template_has_no_label(is_templa
         ("the old", [{"start": 0, "end": 3}], "write each like"),
         ("the old", "quote", "give a list like"),
         ("the old", [{"start": 0, "end": 2, "label": "a", "text": "the"}], "characters are 'th'"),
+        ("cafe\u0301 old tree", [(5, 8, "a")], "an accent and its letter as one"),
+        ("my\r\nold tree", [(3, 6, "a")], "CRLF as one"),
+        ("🙂 old tree", [(3, 6, "a")], "in UTF-16"),
+        ("éé old trees", [(5, 8, "a")], "in bytes"),
         (CHAT, [(0, 3, "a")], "give each span its `turn`"),
         (CHAT, [{"turn": 2, "label": "a"}], "in turn 2, and 2 message"),
     ],

@@ -12,7 +12,8 @@ from belief_lab.datamodules.columns import NONE
 from belief_lab.datamodules.tables import BUNDLED, BUNDLED_NOTE, Table, listed_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.language.conversations import Chat, Markers, as_chat, parse_chat, parse_list, spoken
-from belief_lab.language.spans import Span, as_spans
+from belief_lab.language.span_offsets import check_counting
+from belief_lab.language.spans import Span, as_spans, plain_ends
 from belief_lab.stats.groups import Groups
 from belief_lab.studies.tracking.labels.conll import is_conll, read_conll
 from belief_lab.studies.tracking.labels.names import in_order, label_names, members
@@ -141,6 +142,9 @@ def _with_spans(table: Table, data: TextSettings, markers: Markers) -> LabelledF
             text, own = tagged_text(text, value, place)
         texts.append(text)
         spans.append(own)
+    if kind == "spans":
+        rows = zip(table.numbers, texts, spans, strict=True)
+        check_counting((f"Row {row}", str(text), plain_ends(own)) for row, text, own in rows)
     spans = _named(spans, data, is_tagged=kind == "tags")
     outside = data.outside_label if kind == "spans" else None
     sizes = [_characters(*pair, markers, outside) for pair in zip(texts, spans, strict=True)]
