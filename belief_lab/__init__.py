@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from belief_lab.errors import UserError
 
 if TYPE_CHECKING:
-    from belief_lab.api import FinishedRun, assess_cluster, open_run, run
+    from belief_lab.api import FinishedRun, assess_cluster, assess_state, open_run, run
     from belief_lab.sampling import sample_process
     from belief_lab.studies.geometry.estimator import SimplexModel
     from belief_lab.studies.spectrum.maths.vectors import probe_vectors
@@ -21,6 +21,7 @@ __all__ = [
     "SimplexModel",
     "UserError",
     "assess_cluster",
+    "assess_state",
     "open_run",
     "probe_vectors",
     "run",

@@ -1,7 +1,7 @@
 """Calls for notebooks: run a config, open a run, and get a verdict."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,15 +13,19 @@ from numpy.typing import ArrayLike
 from belief_lab import execution
 from belief_lab.datamodules.cluster_file import check_sizes
 from belief_lab.errors import require
+from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run, open_folder, read_results
 from belief_lab.runs.launch import is_follower
 from belief_lab.runs.results import dumped
+from belief_lab.settings.common import explained
 from belief_lab.settings.parse import as_arguments
 from belief_lab.stats.inputs import plain_array
+from belief_lab.stats.splits import Split
 from belief_lab.studies import findings_of, load_config, study_named
 
 if TYPE_CHECKING:
+    from belief_lab.states.assessment import Assessment
     from belief_lab.states.state import State
     from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
 
@@ -129,3 +133,65 @@ def assess_cluster(
             found = study_named("geometry").run(config, Run(config, launcher))
     results = dumped(found)
     return results["candidates"][0] | {"grouping": results["subject"]["grouping"]}
+
+
+def assess_state(
+    model: Any,
+    texts: Any,
+    site: str,
+    directions: ArrayLike,
+    *,
+    tokenizer: Any = None,
+    groups: Iterable[Any] | None = None,
+    context: int = 128,
+    settings: Mapping[str, Any] | None = None,
+    random_state: int = 0,
+) -> "Assessment":
+    """Test whether some directions of a model's residual stream hold a belief-like state.
+
+    It needs no folder, SAE or simplex. Directions that were fitted to these very texts can pass
+    more easily than they should, so give others.
+
+    Args:
+        model: A hub name, a folder, a Hugging Face model or a TransformerLens bridge.
+        texts: Strings, chats or a path. A verdict needs about 100 that are independent.
+        site: A residual hook, such as "blocks.6.hook_resid_post".
+        directions: (r, width), or (width,) for one. The state is `stream @ directions.T`.
+        tokenizer: That of a loaded model, if its name does not give one.
+        groups: Each text's group, such as its author. A group is never split.
+        context: The most tokens that the model reads at once.
+        settings: Changes to the config's section `verdict`, such as {"rows": 30_000}.
+        random_state: Seeds the splits, swaps and resamples.
+
+    Returns:
+        `.belief_like` and its `.reason`, the seven `.claims`, and the state's `.memory`.
+    """
+    from belief_lab.datamodules.sequences import read_sequences
+    from belief_lab.language.models import open_model
+    from belief_lab.states.assessment import TokenChunks, assess_directions
+    from belief_lab.states.verdict import ClaimSettings
+
+    hook, read = Site.parse(site), np.atleast_2d(plain_array("directions", directions))
+    unknown = set(settings or {}) - {each.name for each in fields(ClaimSettings)}
+    require(not unknown, f"There is no setting {min(unknown, default='')!r} of the claims.")
+    with explained():
+        chosen = ClaimSettings(**(settings or {}))
+    opened = open_model(model, tokenizer)
+    opened.check(hook)
+    require(opened.tokenizer is not None, "This model has no tokenizer; give one.")
+    found = read_sequences(
+        texts,
+        opened.tokenizer,
+        context=min(context, opened.context),
+        tokens=chosen.rows,
+        seed=random_state,
+        groups=groups,
+    )
+    text = TokenChunks(
+        tokens=found.tokens,
+        lengths=found.real.sum(1),
+        groups=found.groups,
+        train=found.splits != Split.TEST,
+        analysed=found.analysed,
+    )
+    return assess_directions(opened, hook, text, read, chosen, np.random.default_rng(random_state))

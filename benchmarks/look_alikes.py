@@ -1,4 +1,4 @@
-"""Counters, sums of rivals, and beliefs that resemble them: `python -m benchmarks.look_alikes`.
+"""Counters, sums of rivals and tables, beside beliefs: `python -m benchmarks.look_alikes`.
 
 All were used in design. The command prints the claims that rule each one out.
 """
@@ -119,6 +119,20 @@ def _two_tokens(rng: Generator) -> World:
     return 0.1 * (state[..., :3] + state[..., 3:] * rng.random((*SHAPE, 1))), tokens
 
 
+def pair_table(rng: Generator, noisy: bool = False) -> World:
+    """Any function of the last two tokens, which are all that the next depends on."""
+    chances, table = rng.dirichlet(np.ones(4), (4, 4)), rng.normal(size=(4, 4, 2))
+    pairs, tokens = _driven(
+        rng,
+        lambda pair: chances[*pair.T],
+        lambda pair, token: np.c_[pair[:, 1], token],
+        rng.integers(4, size=(TEXTS, 2)),
+    )
+    older, newer = np.moveaxis(pairs.astype(int), -1, 0)
+    state = table[0, newer] + 0.6 * table[1, older] + 0.2 * table[older, newer]
+    return state + (0.15 if noisy else 0) * rng.normal(size=state.shape), tokens
+
+
 def plus_average(family: Family, apart: bool = False, fading: bool = True) -> Family:
     """Add an average of coin flips, in the same directions or in others. A token is both parts."""
 
@@ -167,6 +181,10 @@ SUMS: dict[str, Family] = {
     "two tokens plus an average": plus_average(_two_tokens),
     "two tokens beside an average": plus_average(_two_tokens, apart=True),
 }
+TABLES: dict[str, Family] = {
+    "a table of two tokens": pair_table,
+    "a noisy table of two tokens": lambda rng: pair_table(rng, noisy=True),
+}
 BELIEFS: dict[str, Family] = {
     "a belief that forgets at once": lambda rng: _exact(mess3(0.1, 0.95), rng),
     "a belief that becomes certain": lambda rng: _exact(rrxor(), rng),
@@ -177,7 +195,7 @@ BELIEFS: dict[str, Family] = {
 
 def main() -> None:
     print("| Family | Belief-like | Claims ruled out |")
-    for name, family in (COUNTERS | SUMS | BELIEFS).items():
+    for name, family in (COUNTERS | SUMS | TABLES | BELIEFS).items():
         claims = claims_of(family)
         verdict, denied = decide_belief(claims, SETTINGS), ruled_out(claims, SETTINGS.margins)
         print(f"| {name} | {verdict.holds} | {', '.join(denied)} |", flush=True)

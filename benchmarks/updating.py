@@ -1,7 +1,7 @@
 """How often `belief_like` is right: `python -m benchmarks.updating [--power] [--files NPZ ...]`.
 
-Each case goes through `assess_cluster` at its defaults, but that AANet's training is cut short:
-with positions, the verdict does not depend on the simplex.
+Each case gets the claims that `assess_cluster` gives it at its defaults. No simplex is fitted,
+since the verdict does not depend on one.
 """
 
 import argparse
@@ -12,11 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from belief_lab import assess_cluster
+from belief_lab.datamodules.cluster_file import checked_cluster
 from belief_lab.processes.hmm import mess3
+from belief_lab.states.verdict import decide_belief
+from belief_lab.stats.claims import Claim
+from belief_lab.studies.geometry.given_cluster import GivenCluster
+from belief_lab.studies.geometry.settings import GeometryConfig
 from benchmarks import fresh
 
-QUICK = {"aanet.steps": 10, "aanet.final_restarts": 1, "aanet.rows": 500}
+CONFIG = GeometryConfig()
 LENGTH, TARGETS = 20, 20
 DOCUMENTS = (120, 400, 1500)
 WEAKNESSES = [(0.7, 0.5), (0.5, 0.5), (0.42, 0.5), (0.7, 0.02), (0.7, 0.005), (0.7, 0.001)]
@@ -42,17 +46,20 @@ def planted_belief(documents: int, accuracy: float, share: float, seed: int) -> 
     }
 
 
-def verdicts(cases: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [assess_cluster(**case, settings=QUICK) for case in cases]
+def claims_of(cases: Iterable[dict[str, Any]]) -> list[dict[str, Claim]]:
+    return [GivenCluster(checked_cluster(case), CONFIG).updating().claims for case in cases]
 
 
-def row(family: str, found: list[dict[str, Any]]) -> str:
-    """The verdicts, the Ks, and the claims that were not shown."""
-    said = Counter(entry["belief_like"] for entry in found)
-    ks = sorted({entry["n_vertices"] for entry in found})
-    missed = Counter(n for e in found for n, c in e["dynamics"].items() if not c["passed"])
-    cells = [family, said[True], said[None], said[False], ", ".join(map(str, ks))]
-    return f"| {' | '.join(map(str, cells))} | {', '.join(f'{n} {k}' for n, k in missed.items())} |"
+def verdicts(found: list[dict[str, Claim]]) -> Counter[bool | None]:
+    return Counter(decide_belief(claims, CONFIG.verdict).holds for claims in found)
+
+
+def row(family: str, found: list[dict[str, Claim]]) -> str:
+    """The verdicts, and the claims that were not shown."""
+    said = verdicts(found)
+    missed = Counter(name for claims in found for name in claims if not claims[name].passed)
+    listed = ", ".join(f"{name} {count}" for name, count in missed.items())
+    return f"| {family} | {said[True]} | {said[None]} | {said[False]} | {listed} |"
 
 
 def power(seeds: range) -> None:
@@ -60,8 +67,8 @@ def power(seeds: range) -> None:
         f"| Own token | Of the targets | {' | '.join(f'{LENGTH * n:,} rows' for n in DOCUMENTS)} |"
     )
     for accuracy, share in WEAKNESSES:
-        found = [verdicts(planted_belief(n, accuracy, share, s) for s in seeds) for n in DOCUMENTS]
-        hits = [str(sum(bool(entry["belief_like"]) for entry in own)) for own in found]
+        found = [claims_of(planted_belief(n, accuracy, share, s) for s in seeds) for n in DOCUMENTS]
+        hits = [str(verdicts(claims)[True]) for claims in found]
         print(f"| {accuracy:.0%} | {share:.1%} | {' | '.join(hits)} |", flush=True)
 
 
@@ -75,14 +82,14 @@ def main() -> None:
     if options.power:
         power(seeds)
         return
-    print("| Family | Belief-like | No verdict | Not belief-like | K | Claims not shown |")
+    print("| Family | Belief-like | No verdict | Not belief-like | Claims not shown |")
     for file in options.files or []:
         files[file.stem.rpartition("-")[0]].append(file)
     for family, paths in files.items():
-        print(row(family, verdicts(dict(np.load(path)) for path in paths)), flush=True)
+        print(row(family, claims_of(dict(np.load(path)) for path in paths)), flush=True)
     for name in [] if files else [*fresh.BELIEFS, *fresh.RIVALS]:
         label = f"{name} ({'belief' if name in fresh.BELIEFS else 'rival'})"
-        print(row(label, verdicts(fresh.arrays(name, seed) for seed in seeds)), flush=True)
+        print(row(label, claims_of(fresh.arrays(name, seed) for seed in seeds)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Read one cluster of latents, with its targets, from a user's .npz file."""
+"""One cluster of latents with its targets, from a user's arrays or .npz file."""
 
 import zipfile
 import zlib
@@ -61,6 +61,11 @@ def read_cluster(path: str | Path) -> ClusterFile:
     stored = _load(Path(path).expanduser())
     missing = [name for name in ("latents", "decoder", "targets", "groups") if name not in stored]
     require(not missing, f"{path} has no {' or '.join(missing)}; it needs {LAYOUT}.")
+    return checked_cluster(stored)
+
+
+def checked_cluster(stored: dict[str, np.ndarray]) -> ClusterFile:
+    """From arrays by name, of which `tokens` and `positions` may be missing."""
     latents, decoder, targets = (
         _matrix(stored, name) for name in ("latents", "decoder", "targets")
     )

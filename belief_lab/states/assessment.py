@@ -21,6 +21,7 @@ from belief_lab.stats.claims import Claim
 
 LEAST_STEPS = 50
 """Active rows that follow another, in the documents that train and in those that score."""
+MOST_DIRECTIONS = 12
 TARGET_ROWS, TARGETS, LIKELY_TOKENS = 8000, 50, 1000
 
 
@@ -73,11 +74,16 @@ def assess_directions(
     site: Site,
     text: TokenChunks,
     read: np.ndarray,
-    write: np.ndarray,
     settings: ClaimSettings,
     rng: np.random.Generator,
 ) -> Assessment:
-    """Every claim for the state `stream @ read.T`. Both `read` and `write` are (r, width)."""
+    """Every claim for the state `stream @ read.T`. `read` is (r, width).
+
+    For `helps`, the stream is moved within the span of those directions.
+    """
+    _check_directions(read, model.width)
+    require(model.is_causal, "This model lets a position see later tokens; give a causal one.")
+    write = np.linalg.pinv(read).T
     chunk, position = np.nonzero(text.analysed)
     tested_groups = len(np.unique(text.groups[~text.train]))
     require(
@@ -114,6 +120,19 @@ def assess_directions(
     verdict = decide_belief(claims, settings)
     memory = describe(timeline[~timeline.train], series.z[~timeline.train])
     return Assessment(verdict.holds, verdict.reason, verdict.p, claims, memory)
+
+
+def _check_directions(read: np.ndarray, width: int) -> None:
+    require(
+        read.ndim == 2 and read.shape[1] == width and 1 <= len(read) <= MOST_DIRECTIONS,
+        f"The directions have shape {read.shape}; give 1 to {MOST_DIRECTIONS} rows of the model's"
+        f" width, {width}.",
+    )
+    are_numbers = read.dtype.kind in "fiu" and np.isfinite(read).all()
+    require(
+        are_numbers and np.linalg.matrix_rank(read) == len(read),
+        "The directions must be finite numbers, and none a combination of the others.",
+    )
 
 
 def _read(

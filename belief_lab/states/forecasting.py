@@ -50,15 +50,16 @@ def expressed(timeline: Timeline, values: np.ndarray, targets: np.ndarray) -> Ga
 def _added(series: StateSeries) -> np.ndarray:
     """For all rows: what the tokens so far have added to the state, each fading as it does.
 
-    A token is coded here by the mean change of the state across it. Its mean state would also hold
-    whatever it merely occurs with, such as a constant of the document.
+    A token's push is the change of the state across it, as its codes predict that. Its mean state
+    would also hold whatever it merely occurs with, such as a constant of the document.
     """
     timeline, rows, z = series.timeline, series.rows, series.z
     train, before = timeline.train, z[rows - 1]
-    across, changes = timeline.ahead(2), np.zeros_like(z)
-    changes[across + 1] = z[across + 2] - z[across]
-    inner = np.isin(np.arange(len(z)), across + 1)
-    pushes = regressed(np.c_[series.codes, series.preceding], changes, train & inner)
+    inner, changes = timeline.ahead(2) + 1, np.zeros_like(z)
+    changes[inner] = z[inner + 1] - z[inner - 1]
+    known = np.zeros_like(train)
+    known[inner] = train[inner]
+    pushes = regressed(np.c_[series.codes, series.preceding], changes, known)
     variances, axes = principal_axes(pushes[train])
     pushes = pushes @ axes[:, variances >= LEAST_PUSH * variances[0]]
     actions = series.actions[rows, series.codes.shape[1] :]
@@ -104,7 +105,7 @@ def _resets(series: StateSeries) -> np.ndarray:
     moments = np.c_[(before * now).sum(1), (before * before).sum(1)]
     mean = moments[tokens.train].mean(0)
     by_token = series.coder(series.spread(moments - mean)) + mean
-    kept = by_token[:, 0] / by_token[:, 1].clip(1e-12)
+    kept = (by_token[:, 0] / by_token[:, 1].clip(1e-12)).clip(-1, 1)
     known = np.sort(kept[series.timeline.train])
     lower = np.arange(1, len(known))
     between = np.square((known - known.mean()).cumsum()[:-1]) / (lower * (len(known) - lower))

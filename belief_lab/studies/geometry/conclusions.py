@@ -26,9 +26,9 @@ from belief_lab.studies.geometry.results import (
 )
 from belief_lab.studies.geometry.updating import Updating
 
-NESTED_SHARE = 0.8
-"""A find is part of another that explains so much of its state's variance."""
-NESTING_ROWS = 20_000
+SAME_STATE = 0.8
+"""One state holds another if it explains so much of the other's variance."""
+COMPARED_ROWS = 20_000
 
 
 def conclude(
@@ -37,15 +37,20 @@ def conclude(
     measured: Mapping[str, Measured],
     updating: Mapping[str, Updating],
     helps: Mapping[str, Claim],
+    states: Mapping[str, np.ndarray],
     settings: VerdictSettings,
 ) -> list[CandidateResult]:
-    """Each candidate with its tests and verdicts. Candidates and nulls are corrected apart."""
+    """Each candidate with its tests and verdicts. Candidates and nulls are corrected apart.
+
+    `states` holds their values (rows, r), all on the same rows.
+    """
     proposals = [each.proposal for each in chosen]
     claims, margins, raised_by = {}, {}, {}
     for proposal in proposals:
         name, gain = proposal.id, updating[proposal.id].carried
         claims[name], margins[name] = dict(updating[name].claims), settings.margins
-        null, margin = _strongest_other_null(proposal, proposals, updating) or ("", 0.0)
+        nulls = {n: updating[n].claims["carried"] for n in nulls_of(proposal, proposals, states)}
+        null, margin = strongest_null(nulls) or ("", 0.0)
         if gain and margin > settings.least_carried:
             rng = job.rng("against nulls", name)
             claims[name]["carried"] = beyond_null(gain, null, margin, rng, settings.resamples)
@@ -73,46 +78,59 @@ def conclude(
                 margins={claim: margins[name][claim] for claim in claims[name]},
                 strongest_null=raised_by.get(name),
             )
-    return [results[proposal.id] for proposal in proposals]
+    finds = [each for each in proposals if results[each.id].verdict.belief_like]
+    part_of = nested_finds(finds, states)
+    return [replace(results[each.id], part_of=part_of.get(each.id)) for each in proposals]
 
 
-def _strongest_other_null(
-    proposal: Proposal, proposals: Sequence[Proposal], updating: Mapping[str, Updating]
-) -> tuple[str, float] | None:
-    """Among those of its own method, with the margin that it sets for `carried`."""
+def nulls_of(
+    proposal: Proposal, proposals: Sequence[Proposal], states: Mapping[str, np.ndarray]
+) -> list[str]:
+    """The other nulls of its method, less those that only read its own state again.
+
+    Where one belief fills the stream, any random directions do that, and say nothing against it.
+    """
+    name = proposal.id
     nulls = [each.id for each in proposals if each.is_null and each.method == proposal.method]
-    return strongest_null({n: updating[n].claims["carried"] for n in nulls if n != proposal.id})
+    return [null for null in nulls if null != name and _held(null, name, states) < SAME_STATE]
 
 
-def nested_finds(
-    rows: Rows, finds: Mapping[str, Candidate], updating: Mapping[str, Updating]
-) -> dict[str, str]:
-    """For each find that another holds, the id of that other."""
-    if len(finds) < 2:
+def nested_finds(finds: Sequence[Proposal], states: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """For each find that a candidate holds, that candidate. The larger or the earlier holds."""
+    known = [each for each in finds if each.id in states]
+    wholes: list[str] = []
+    part_of = {}
+    for each in sorted(known, key=lambda each: (each.is_null, -states[each.id].shape[1])):
+        shares = {whole: _held(each.id, whole, states) for whole in wholes}
+        if max(shares.values(), default=0) >= SAME_STATE:
+            part_of[each.id] = max(shares, key=shares.__getitem__)
+        elif not each.is_null:
+            wholes.append(each.id)
+    return part_of
+
+
+def common_states(
+    rows: Rows, candidates: Mapping[str, Candidate], updating: Mapping[str, Updating]
+) -> dict[str, np.ndarray]:
+    """The candidates' states (rows, r) on the first stored rows, centred by position."""
+    if len(candidates) < 2:
         return {}
     sizes = np.cumsum([len(rows.index(shard)) for shard in rows.dense_shards])
-    shards = rows.dense_shards[: np.searchsorted(sizes, NESTING_ROWS) + 1]
+    shards = rows.dense_shards[: np.searchsorted(sizes, COMPARED_ROWS) + 1]
     timeline = timeline_of(RowIndex.concatenate(map(rows.index, shards)))
-    features = [features_in(rows, shard, finds) for shard in shards]
+    features = [features_in(rows, shard, candidates) for shard in shards]
     states = {}
-    for name in finds:
+    for name in candidates:
         if state := updating[name].state:
             states[name] = timeline.centred(np.concatenate([state(f[name]) for f in features]))
-    return nested_states(states)
+    return states
 
 
-def nested_states(states: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """From states (rows, r) on the same rows. Of two with as many dimensions, the first holds."""
-    wholes: dict[str, np.ndarray] = {}
-    part_of = {}
-    for name in sorted(states, key=lambda name: -states[name].shape[1]):
-        values = states[name]
-        shares = {n: r2(values, least_squares(x, values)(x)) for n, x in wholes.items()}
-        if max(shares.values(), default=0) >= NESTED_SHARE:
-            part_of[name] = max(shares, key=shares.__getitem__)
-        else:
-            wholes[name] = values
-    return part_of
+def _held(part: str, whole: str, states: Mapping[str, np.ndarray]) -> float:
+    """The share of one state's variance that another explains."""
+    if part not in states or whole not in states:
+        return 0.0
+    return r2(states[part], least_squares(states[whole], states[part])(states[whole]))
 
 
 def _bonferroni(tests: list[Comparison]) -> list[Comparison]:

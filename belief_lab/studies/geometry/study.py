@@ -5,7 +5,7 @@ from dataclasses import replace
 from belief_lab.runs.folder import Run
 from belief_lab.runs.limits import Plan
 from belief_lab.studies.geometry.analysis_settings import VerdictSettings
-from belief_lab.studies.geometry.conclusions import conclude, nested_finds
+from belief_lab.studies.geometry.conclusions import common_states, conclude
 from belief_lab.studies.geometry.outputs import OUTPUTS, write_outputs
 from belief_lab.studies.geometry.report.findings import findings, headlines
 from belief_lab.studies.geometry.results import CandidateResult, Ranked, Results, SearchCounts
@@ -75,7 +75,6 @@ def _with_verdicts(
     measured = {name: tests.file(name).read()[0] for name in tested.ids}
     updating = {name: updates.read(name) for name in tested.ids}
     helps = {name: swaps.file(name).read() for name in tested.ids} if swaps else {}
-    found = conclude(run.job, chosen, measured, updating, helps, settings)
-    finds = [e.id for e in found if e.verdict.belief_like and not e.ranked.proposal.is_null]
-    part_of = nested_finds(tested.rows, {n: tested.fitted(n).candidate for n in finds}, updating)
-    return [replace(each, part_of=part_of.get(each.id)) for each in found]
+    candidates = {name: tested.fitted(name).candidate for name in tested.ids}
+    states = common_states(tested.rows, candidates, updating)
+    return conclude(run.job, chosen, measured, updating, helps, states, settings)
