@@ -4,30 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from belief_lab import execution
-from belief_lab.datamodules.cluster_file import check_sizes
+from belief_lab.datamodules.cluster_file import check_sizes, checked_cluster
 from belief_lab.errors import require
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
-from belief_lab.runs.folder import Run, open_folder, read_results
+from belief_lab.runs.folder import read_results
 from belief_lab.runs.launch import is_follower
 from belief_lab.runs.results import dumped
 from belief_lab.settings.common import explained
 from belief_lab.settings.parse import as_arguments
 from belief_lab.stats.inputs import plain_array
 from belief_lab.stats.splits import Split
-from belief_lab.studies import findings_of, load_config, study_named
+from belief_lab.studies import findings_of, load_config
 
 if TYPE_CHECKING:
     from belief_lab.states.assessment import Assessment
     from belief_lab.states.state import State
     from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
+    from belief_lab.studies.geometry.settings import GeometryConfig
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def assess_cluster(
     settings: Mapping[str, Any] | None = None,
     random_state: int = 0,
 ) -> dict[str, Any]:
-    """Fit a simplex to one cluster and test it, as the `arrays` config does, keeping no files.
+    """Fit a simplex to one cluster and test it, as the `arrays` config does, in memory.
 
     Args:
         latents: (rows, m). A row of zeros is inactive.
@@ -118,21 +118,18 @@ def assess_cluster(
         `dynamics`, `mixture`, `n_vertices`, `controls` and `published`; and `grouping`, the
         sentences that say which documents were kept together.
     """
+    from belief_lab.studies.geometry.given_cluster import GivenCluster
+
     require(not is_follower(), "assess_cluster runs in one process, not under torchrun or srun.")
-    given = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
-    given |= {} if tokens is None else {"tokens": tokens}
-    given |= {} if positions is None else {"positions": positions}
-    check_sizes({key: getattr(values, "shape", ()) for key, values in given.items()})
-    arrays: dict[str, Any] = {key: plain_array(key, values) for key, values in given.items()}
-    with TemporaryDirectory() as name, console.silenced():
-        folder, file = Path(name), Path(name, "cluster.npz")
-        np.savez(file, **arrays)
-        own = {"data.path": file, "output_dir": folder, "seed": random_state}
-        config = load_config("arrays", as_arguments({**(settings or {}), **own}))
-        with open_folder(folder) as launcher:
-            found = study_named("geometry").run(config, Run(config, launcher))
-    results = dumped(found)
-    return results["candidates"][0] | {"grouping": results["subject"]["grouping"]}
+    config = load_config("arrays", as_arguments({**(settings or {}), "seed": random_state}))
+    named = {"latents": latents, "decoder": decoder, "targets": targets, "groups": groups}
+    optional = {"tokens": tokens, "positions": positions}
+    named |= {name: values for name, values in optional.items() if values is not None}
+    check_sizes({name: getattr(values, "shape", ()) for name, values in named.items()})
+    given = checked_cluster({name: plain_array(name, values) for name, values in named.items()})
+    with console.silenced():
+        cluster = GivenCluster(given, cast("GeometryConfig", config))
+        return dumped(cluster.result()) | {"grouping": cluster.counts.grouping}
 
 
 def assess_state(

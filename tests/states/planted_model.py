@@ -7,9 +7,9 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from tests.tiny_models import tiny_tokenizer
 
 TOPICS = [
-    [" the", " my", " her", " old"],
-    [" house", " river", " garden", " letter"],
-    [" mind", " and", " but", " near"],
+    [" the", " a", " her", " young"],
+    [" house", " window", " garden", " letter"],
+    [" mind", " while", " but", " near"],
 ]
 WIDTH, SITE = 16, "blocks.0.hook_resid_post"
 WORD, USED, IGNORED, BALLAST = slice(0, 3), slice(3, 6), slice(6, 9), slice(14, 16)

@@ -17,10 +17,10 @@ from belief_lab.studies.geometry.maths.candidates import Cluster
 from belief_lab.studies.geometry.results import CandidateResult, Proposal, Ranked
 from belief_lab.studies.geometry.samples import Sample, draw_samples
 from belief_lab.studies.geometry.settings import GeometryConfig
-from belief_lab.studies.geometry.stages import archetypes, simplices
+from belief_lab.studies.geometry.stages import archetypes
 from belief_lab.studies.geometry.stages.assessment import measure_shape
 from belief_lab.studies.geometry.stages.ranking import with_searches
-from belief_lab.studies.geometry.stages.simplices import Fitted
+from belief_lab.studies.geometry.stages.simplices import Fitted, search_candidates, split_features
 from belief_lab.studies.geometry.stages.targets import Predictions
 from belief_lab.studies.geometry.updating import (
     Updating,
@@ -94,10 +94,10 @@ class GivenCluster:
 
     def _fit(self) -> tuple[Ranked, Fitted]:
         job, settings = self.job, self.config.aanet
-        features, reasons = simplices.split_features(self.rows, self.candidates, settings, job.seed)
+        features, reasons = split_features(self.rows, self.candidates, settings, job.seed)
         if reasons:
             raise UserError(f"No simplex could be fitted. For {NAME}, {reasons[NAME]}.")
-        searches = simplices.search_candidates(job, self.candidates, features, settings, "search")
+        searches = search_candidates(job, self.candidates, features, settings, "search")
         proposed, ordered = Ranked(proposal_of(self.given)), is_ordered(self.rows.places)
         [ranked] = with_searches([proposed], searches, settings, ordered)
         vertices = {NAME: ranked.n_vertices or 0}

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -82,6 +83,21 @@ def test_a_sweeps_page_fits_and_leads_to_each_run(tmp_path):
 
 def assess(given):
     return assess_cluster(**given, settings=QUICK | {"aanet.max_vertices": 6})
+
+
+def test_in_memory_it_writes_no_file_and_finds_what_the_command_does(
+    command, tmp_path, monkeypatch
+):
+    given, scratch = planted_belief(150, 0.7, 0.5, seed=0), tmp_path / "scratch"
+    np.savez(tmp_path / "x.npz", **given)
+    stored = command("arrays", tmp_path, *arguments(QUICK, {"data.path": tmp_path / "x.npz"}))
+    scratch.mkdir()
+    monkeypatch.chdir(scratch)
+    monkeypatch.setattr(tempfile, "mkdtemp", lambda *_, **__: pytest.fail("it made a folder"))
+    found = assess_cluster(**given, settings=QUICK)
+    assert found.pop("grouping") == stored["subject"]["grouping"]
+    assert found == stored["candidates"][0] and found["belief_like"]
+    assert not list(scratch.iterdir())
 
 
 def test_positions_decide_whatever_the_order_of_the_rows():
