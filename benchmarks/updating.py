@@ -75,10 +75,11 @@ def power(seeds: range) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first_seed", type=int, default=0)
     parser.add_argument("--power", action="store_true", help="how weak a belief is still found")
     parser.add_argument("--files", type=Path, nargs="+", help="your own, named FAMILY-SEED.npz")
     options = parser.parse_args()
-    seeds, files = range(options.seeds), defaultdict(list)
+    seeds, files = range(options.first_seed, options.first_seed + options.seeds), defaultdict(list)
     if options.power:
         power(seeds)
         return

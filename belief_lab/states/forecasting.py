@@ -10,11 +10,11 @@ from belief_lab.states.timeline import Timeline
 from belief_lab.stats.regression import principal_axes
 from belief_lab.stats.ridge import least_squares
 
-ADDED_WEIGHT = 0.5
-"""What tokens add is an estimate, so it forecasts with this share of the state's weights."""
+PART_WEIGHT = 0.5
+"""A part of the state is an estimate, so it forecasts with this share of the state's weights."""
 LEAST_PUSH = 1e-3
 """A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
-GATHERED_SHARE = 0.05
+GATHERED_SHARE = 0.1
 """So much of a state's forecast must lie beyond single tokens, whose codes are not exact."""
 
 
@@ -27,10 +27,10 @@ def forecasts(series: StateSeries) -> Gain:
     """
     timeline, weights = series.timeline[series.active], series.forecast_weights
     by_state = timeline.within_token(series.z[series.active]) @ weights
-    by_added = timeline.within_token(ADDED_WEIGHT * _added(series)[series.active]) @ weights
+    by_added = timeline.within_token(PART_WEIGHT * _added(series)[series.active]) @ weights
     gains = [_beyond_the_token(timeline, each, series.future) for each in (by_state, by_added)]
     if not series.is_recent(np.eye(series.dimensions)):
-        gathered = _beyond_single_tokens(series, by_state)
+        gathered = _beyond_single_tokens(series, PART_WEIGHT * by_state)
         removed = gathered.removed - GATHERED_SHARE * gains[0].removed
         gains.append(replace(gains[0], removed=removed))
     return least(gains)

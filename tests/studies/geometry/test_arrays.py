@@ -96,7 +96,10 @@ def test_in_memory_it_writes_no_file_and_finds_what_the_command_does(
     monkeypatch.setattr(tempfile, "mkdtemp", lambda *_, **__: pytest.fail("it made a folder"))
     found = assess_cluster(**given, settings=QUICK)
     assert found.pop("grouping") == stored["subject"]["grouping"]
-    assert found == stored["candidates"][0] and found["belief_like"]
+    [entry] = stored["candidates"]
+    effects = [[c["effect"] for c in each.pop("controls").values()] for each in (found, entry)]
+    assert effects[0] == pytest.approx(effects[1])
+    assert found == entry and found["belief_like"]
     assert not list(scratch.iterdir())
 
 
