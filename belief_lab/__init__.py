@@ -5,6 +5,7 @@ private. They are imported on first use, so that the command starts quickly.
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from belief_lab.errors import UserError
@@ -35,6 +36,10 @@ _HOMES = {
     "sample_process": "sampling",
     "score_sentences": "studies.spectrum.scoring",
 }
+
+
+if Path(__file__).with_name("modules").is_file():  # git wrote each symlink as a file
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:

@@ -41,16 +41,16 @@ LOGITS = {"32-true": 0.001, "bf16-mixed": 0.05}
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckedRun:
     name: str
     config: dict[str, Any]
     compare: dict[str, float]
 
 
-def trials() -> Iterator[Trial]:
+def trials() -> Iterator[CheckedRun]:
     for study in STUDIES:
         listed = yaml.safe_load((PACKAGE / "studies" / study / "check.yaml").read_text("utf-8"))
-        yield from (Trial(name, **entry) for name, entry in listed.items())
+        yield from (CheckedRun(name, **entry) for name, entry in listed.items())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -103,7 +103,7 @@ def write_inputs() -> None:
     save_miniature(Path("model"), texts)
 
 
-def _agrees(trial: Trial, trainer: TrainerSettings) -> bool:
+def _agrees(trial: CheckedRun, trainer: TrainerSettings) -> bool:
     console.say(f"{trial.name}:")
     try:
         runs = [_run(trial, each) for each in dict.fromkeys([REFERENCE, trainer])]
@@ -122,7 +122,7 @@ def _agrees(trial: Trial, trainer: TrainerSettings) -> bool:
     return all(agreed)
 
 
-def _run(trial: Trial, trainer: TrainerSettings) -> dict[str, Any]:
+def _run(trial: CheckedRun, trainer: TrainerSettings) -> dict[str, Any]:
     folder = Path(f"{trial.name}-{'reference' if trainer == REFERENCE else 'tried'}").absolute()
     file, log = folder.with_suffix(".yaml"), folder.with_suffix(".log")
     file.write_text(

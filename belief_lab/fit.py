@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from belief_lab import execution
 from belief_lab.errors import UserError, require
-from belief_lab.runs.launch import collect_seldom
+from belief_lab.runs.devices import collect_seldom
 from belief_lab.settings.files import packaged
 from belief_lab.settings.parse import as_yaml, settings_parser
 from belief_lab.studies import load_config

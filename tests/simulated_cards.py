@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 HOST = torch.device("cpu")
 MEMORY = 80 * 10**9
@@ -56,7 +55,7 @@ class Cards(TorchFunctionMode):
         elif name in MAY_MIX:
             device = self.where(args[0])
         else:
-            device = self._shared(name, tensors_in([args, kwargs]))
+            device = self._shared(name, tensors_in(args) + tensors_in(kwargs))
         needs_host = name in ("numpy", "__array__") or kwargs.get("generator") is not None
         if needs_host and device != HOST:
             raise WrongDevice(f"{name} needs the CPU, and was given a tensor on {device}.")
@@ -142,7 +141,12 @@ class Cards(TorchFunctionMode):
 
 
 def tensors_in(value):
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, tuple | list | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return [tensor for part in parts for tensor in tensors_in(part)]
+    return []
 
 
 @contextmanager

@@ -44,3 +44,13 @@ def test_every_study_runs_beside_a_users_own_modules_folder(tmp_path, monkeypatc
         subprocess.run(start, cwd=work, check=True)
         results = json.loads((work / "checkpoints" / name / "results.json").read_text())
         assert "report.html" in results["files"]
+
+
+def test_a_clone_without_symlinks_finds_its_own_folders(tmp_path):
+    shutil.copytree(ROOT, tmp_path, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+    for name in ("configs", "datamodules", "modules"):
+        (tmp_path / "belief_lab" / name).unlink()
+        (tmp_path / "belief_lab" / name).write_text(f"../{name}")
+    program = "from belief_lab import configs, datamodules, modules; print(modules.__file__)"
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert Path(said.strip()) == tmp_path / "modules/__init__.py"

@@ -16,7 +16,7 @@ import numpy as np
 
 from belief_lab.language import wiring
 from belief_lab.language.edits import Edit
-from belief_lab.language.network import FINAL, Hooks, Network
+from belief_lab.language.loaded import FINAL, Hooks, LoadedModel
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,7 +35,7 @@ class Cursor:
     cache would not give that, the cursor has none, and makes that pass.
     """
 
-    model: Network
+    model: LoadedModel
     seen: np.ndarray
     """(texts, positions), padded on the left."""
     padding: np.ndarray
@@ -47,25 +47,25 @@ class Cursor:
     """Each with the position at which it began."""
 
     @classmethod
-    def start(cls, model: Network, texts: int = 1) -> Cursor:
+    def start(cls, model: LoadedModel, texts: int = 1) -> Cursor:
         """Before the first token."""
         return cls._empty(model, np.zeros(texts, int), cached_length(model))
 
     @classmethod
-    def before_last(cls, model: Network, prompts: Sequence[np.ndarray]) -> Cursor:
+    def before_last(cls, model: LoadedModel, prompts: Sequence[np.ndarray]) -> Cursor:
         """Before the last token of each prompt, whatever their lengths."""
         is_exact = cached_length(model) and model.tried(_pads_exactly)
         return cls._before_last(model, prompts, cached_length(model) if is_exact else 0)
 
     @classmethod
-    def _empty(cls, model: Network, padding: np.ndarray, limit: int) -> Cursor:
+    def _empty(cls, model: LoadedModel, padding: np.ndarray, limit: int) -> Cursor:
         from transformers import DynamicCache
 
         cache = DynamicCache(config=model.bridge.original_model.config) if limit else None
         return cls(model, np.empty((len(padding), 0), np.int64), padding, cache, limit)
 
     @classmethod
-    def _before_last(cls, model: Network, prompts: Sequence[np.ndarray], limit: int) -> Cursor:
+    def _before_last(cls, model: LoadedModel, prompts: Sequence[np.ndarray], limit: int) -> Cursor:
         lengths = np.array([len(prompt) for prompt in prompts])
         cursor = cls._empty(model, lengths.max() - lengths, limit)
         padded = [np.pad(prompt, (lengths.max() - len(prompt), 0), "edge") for prompt in prompts]
@@ -170,18 +170,18 @@ class Cursor:
             yield Edit(site, shifts, np.ones(shifts.shape[:2], bool))
 
 
-def cached_length(model: Network) -> int:
+def cached_length(model: LoadedModel) -> int:
     """The longest text for which the KV cache is exact, which is 0 if it never is."""
     if model.tokenizer is None or not model.tried(_caches_exactly):
         return 0
     return min(model.context, model.rescaled_after or model.context)
 
 
-def suits_pieces(model: Network, length: int) -> bool:
+def suits_pieces(model: LoadedModel, length: int) -> bool:
     return length > PIECE and length <= cached_length(model)
 
 
-def _caches_exactly(model: Network) -> bool:
+def _caches_exactly(model: LoadedModel) -> bool:
     """The trial reads pieces of several tokens, branches, and then reads single tokens."""
     import torch
 
@@ -202,7 +202,7 @@ def _caches_exactly(model: Network) -> bool:
     return _reads_alike(model, torch.cat(parts, 1), whole[:, 3:], forgetful)
 
 
-def _pads_exactly(model: Network) -> bool:
+def _pads_exactly(model: LoadedModel) -> bool:
     """Whether a prompt that is padded on the left is read as it is alone."""
     import torch
 
@@ -218,7 +218,7 @@ def _pads_exactly(model: Network) -> bool:
     return _reads_alike(model, found, whole, forgetful=whole[-1:])
 
 
-def _reads_alike(model: Network, found: Tensor, whole: Tensor, forgetful: Tensor) -> bool:
+def _reads_alike(model: LoadedModel, found: Tensor, whole: Tensor, forgetful: Tensor) -> bool:
     """Whether a stepwise reading is the whole pass's, and unlike one without the earlier tokens.
 
     The second test tells a lost cache from rounding where the earlier tokens matter little.

@@ -14,8 +14,8 @@ from belief_lab.language import wiring
 from belief_lab.language.cursor import Cursor, suits_pieces
 from belief_lab.language.edits import Edit
 from belief_lab.language.hooks import hook_block
-from belief_lab.language.network import FINAL as FINAL
-from belief_lab.language.network import Hooks, Network, as_site, finite
+from belief_lab.language.loaded import FINAL as FINAL
+from belief_lab.language.loaded import Hooks, LoadedModel, as_site, finite
 from belief_lab.language.sites import Site
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Model(Network):
+class Model(LoadedModel):
     """A causal language model with unprocessed weights.
 
     Chunks of tokens are (chunks, positions), padded on the right with any valid token. A mask of

@@ -66,7 +66,8 @@ def _sparsify(file: Path) -> Config:
     """sparsify always subtracts the decoder's bias first. sae-lens's converter seldom does."""
     stated, training = read_json(file.with_name(CONFIG)), _optional(file.parents[1] / "config.json")
     others = [name for name in ("transcode", "skip_connection", "signed") if stated.get(name)]
-    others += ["groupmax"] * (stated.get("activation") == "groupmax")
+    if stated.get("activation") == "groupmax":
+        others.append("groupmax")
     require(
         not others,
         f"{file.parent} was trained with {' and '.join(others)}. Name a plain TopK SAE.",

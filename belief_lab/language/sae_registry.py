@@ -13,7 +13,7 @@ from urllib.parse import quote
 import yaml
 
 from belief_lab.errors import require
-from belief_lab.language.sae_claims import Claims
+from belief_lab.language.sae_origin import SaeOrigin
 
 OTHER_SITES = r"[-_](mlp|att|attn|hook-z|lxa|lxm|transcoders|clt)([-_]|$)"
 MODELS = {"gemma-scope-9b-it-res": "gemma-2-9b-it"}
@@ -35,12 +35,12 @@ class Entry:
     neuronpedia: str | None
 
     @property
-    def claims(self) -> Claims:
+    def origin(self) -> SaeOrigin:
         """As far as its name tells."""
         hook = re.match(r"blocks\.\d+\.hook_resid_(pre|mid|post)", self.id)
         layer = re.search(r"layer_?(\d+)|^l(\d+)r", self.id)
         site = hook[0] if hook else layer and f"blocks.{layer[1] or layer[2]}.hook_resid_post"
-        return Claims(site=site, model=self.model)
+        return SaeOrigin(site=site, model=self.model)
 
 
 def named(release: str, sae_id: str) -> Entry | None:

@@ -17,8 +17,8 @@ from scipy.sparse import csr_array, vstack
 
 from belief_lab.errors import UserError, require
 from belief_lab.language import hub, sae_registry
-from belief_lab.language.sae_claims import Claims, flat
 from belief_lab.language.sae_layouts import CONFIG, LAYOUTS, SAE_LENS, locate
+from belief_lab.language.sae_origin import SaeOrigin, flat
 from belief_lab.language.sae_registry import Entry
 from belief_lab.language.wiring import replacing
 from belief_lab.runs.files import as_arrays
@@ -58,7 +58,8 @@ class Normalising:
 
     def measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's shift and scale, both (rows, 1): the weights see (row − shift) / scale."""
-        shift = rows.mean(1, keepdims=True) * (self.centred or self.kind == "layer_norm")
+        means = rows.mean(1, keepdims=True)
+        shift = means if self.centred or self.kind == "layer_norm" else np.zeros_like(means)
         if self.kind == "layer_norm":
             return shift, rows.std(1, ddof=1, keepdims=True) + 1e-5
         if self.kind == "constant_norm_rescale":
@@ -82,13 +83,13 @@ def sae_source(path: str | Path) -> Source:
     return Source.of(weights.parent, [*configs, weights]) if configs else Source.of(weights)
 
 
-def read_claims(path: str | Path) -> Claims:
+def read_origin(path: str | Path) -> SaeOrigin:
     """What a stored SAE was made for, without loading it."""
     layout, weights = locate(path)
     whole = weights.suffix == ".npz" or is_whole(weights)
     require(whole, f"{weights} is damaged; copy it again.")
     try:
-        return Claims.of(layout.describe(weights))
+        return SaeOrigin.of(layout.describe(weights))
     except UserError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile):

@@ -49,9 +49,8 @@ def read_sizes(name: str | Path) -> Sizes:
     head = size("head_dim", "d_head") or width // heads
     keys = head * (size("num_key_value_heads") or heads)
     experts = size("num_local_experts", "num_experts", "n_routed_experts") or 1
-    inner = size(
-        *["moe_intermediate_size"] * (experts > 1), "intermediate_size", "ffn_dim", "d_mlp"
-    )
+    expert_inner = size("moe_intermediate_size") if experts > 1 else None
+    inner = expert_inner or size("intermediate_size", "ffn_dim", "d_mlp")
     has_layer_norm = not any("rms" in key or key == "norm_eps" for key in config)
     mlp = (2 if has_layer_norm else 3) * width * (inner or 4 * width)
     block = 2 * width * (heads * head + keys) + experts * mlp
@@ -59,13 +58,13 @@ def read_sizes(name: str | Path) -> Sizes:
     vocabulary = size("vocab_size", "d_vocab") or 0
     masked = any(kind.endswith("ForMaskedLM") for kind in config.get("architectures") or [])
     return Sizes(
-        width,
-        layers * block + tables * width * vocabulary,
-        layers,
-        size("max_position_embeddings", "n_positions", "n_ctx"),
-        vocabulary,
-        heads,
-        2 * layers * keys,
-        has_layer_norm,
-        not (masked or config.get("is_encoder_decoder")),
+        width=width,
+        parameters=layers * block + tables * width * vocabulary,
+        layers=layers,
+        context=size("max_position_embeddings", "n_positions", "n_ctx"),
+        vocabulary=vocabulary,
+        heads=heads,
+        cached=2 * layers * keys,
+        has_layer_norm=has_layer_norm,
+        is_decoder=not (masked or config.get("is_encoder_decoder")),
     )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from belief_lab.language.hooks import replaced, replacing
-from belief_lab.language.network import Network
+from belief_lab.language.loaded import LoadedModel
 from belief_lab.language.sites import Site
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 PARALLEL = "its attention and its MLP run in parallel, or it has only one of them"
 
 
-def trial_tokens(model: Network) -> np.ndarray:
+def trial_tokens(model: LoadedModel) -> np.ndarray:
     """Two texts that differ only in their last token."""
     tokens = np.array([[0, 1, 2], [0, 1, 3]]) + model.vocabulary // 2
     return tokens[:, -model.context :] % model.vocabulary
@@ -37,13 +37,13 @@ def is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
     return not ((found - expected).norm(dim=-1) > tolerance * expected.norm(dim=-1)).any()
 
 
-def is_causal(model: Network) -> bool:
+def is_causal(model: LoadedModel) -> bool:
     """Whether no position sees a later token."""
     [stream] = model.read(trial_tokens(model), [Site(model.layers - 1)])
     return is_close(stream[0, :-1], stream[1, :-1], 1e-4 if model.is_float32 else 0.02)
 
 
-def why_no_middle(model: Network, block: int) -> str | None:
+def why_no_middle(model: LoadedModel, block: int) -> str | None:
     """A block's middle is after its attention and before its MLP, and all passes through it."""
     pre, mid, post = (Site(block, place) for place in ("pre", "mid", "post"))
     if model.bridge.get_hook_point(str(mid)) is None:
@@ -62,7 +62,7 @@ def why_no_middle(model: Network, block: int) -> str | None:
     return None if is_close(pinned, after, 0.02) else "part of the stream passes round that point"
 
 
-def stand_in(model: Network, site: Site) -> Callable[..., Any] | None:
+def stand_in(model: LoadedModel, site: Site) -> Callable[..., Any] | None:
     """What can take the place of each block before a site: a function that passes its input on.
 
     None if later blocks use more of them than the stream, such as their keys and values.
@@ -90,7 +90,7 @@ def stand_in(model: Network, site: Site) -> Callable[..., Any] | None:
 
 @contextmanager
 def resuming(
-    model: Network, site: Site, stream: Tensor, skip: Callable[..., Any] | None
+    model: LoadedModel, site: Site, stream: Tensor, skip: Callable[..., Any] | None
 ) -> Iterator[None]:
     """Within this, a pass goes on from `stream`, which is in place before any edit of the site."""
 

@@ -91,7 +91,13 @@ def free_memory(job: Job) -> None:
     if job.accelerator == "cuda":
         import torch
 
-        torch.cuda.empty_cache()
+        if torch.cuda.memory_reserved(job.device):  # else this would open a context on the card
+            torch.cuda.empty_cache()
+
+
+def collect_seldom() -> None:
+    """For a process of our own. At Python's default, collecting is a fifth of the imports' time."""
+    gc.set_threshold(50_000)
 
 
 def describe(job: Job, trainer: TrainerSettings) -> str:

@@ -5,7 +5,6 @@ workers for each stage, which read their task from a store that rank 0 holds. Un
 SLURM every rank starts the command: rank 0 runs the study and posts tasks, and the others follow.
 """
 
-import gc
 import json
 import os
 import socket
@@ -29,11 +28,6 @@ from belief_lab.settings.common import TrainerSettings
 PATIENCE, BRIEFLY = timedelta(minutes=10), timedelta(seconds=5)
 PULSE_SECONDS, SILENCE_SECONDS = 1.0, 30.0
 """How often a follower shows that it is alive, and after how long it counts as dead."""
-
-
-def collect_seldom() -> None:
-    """For a process of our own. At Python's default, collecting is a fifth of the imports' time."""
-    gc.set_threshold(50_000)
 
 
 def is_follower() -> bool:

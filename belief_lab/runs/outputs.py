@@ -20,7 +20,7 @@ RESULTS, CONFIG, HISTORY, COMPARISON = "results.json", "config.yaml", "history",
 
 
 @dataclass(frozen=True)
-class Written:
+class Published:
     """The outputs that were last put in a folder."""
 
     checksums: dict[str, str | None] = field(default_factory=dict)
@@ -30,27 +30,27 @@ class Written:
     """The config.yaml that made them."""
 
 
-def written_in(folder: Path, main: str = RESULTS) -> Written:
+def written_in(folder: Path, main: str = RESULTS) -> Published:
     """Those of a run or, if the `main` file is the comparison, of a sweep."""
     try:
-        return as_json(Written).at(folder / OWN, f"{Path(main).stem}.outputs").read()
+        return as_json(Published).at(folder / OWN, f"{Path(main).stem}.outputs").read()
     except (OSError, ValueError):
         return _in_format_1(folder, main)
 
 
-def _in_format_1(folder: Path, main: str) -> Written:
+def _in_format_1(folder: Path, main: str) -> Published:
     """There only the main file tells what is ours, and a later time what has been edited since."""
     try:
         if main == COMPARISON:
             ours = "· belief_lab</title>" in (folder / main).read_text("utf-8")
-            return Written(dict.fromkeys([main, "comparison.csv"] * ours))
+            return Published(dict.fromkeys([main, "comparison.csv"] if ours else []))
         results, config = read_json(folder / main), folder / CONFIG
         names = [n for n in results["files"] if ".." not in n and not Path(n).is_absolute()]
         edited = not config.exists() or config.stat().st_mtime > (folder / main).stat().st_mtime + 2
         made = None if edited else config.read_text("utf-8")
-        return Written(dict.fromkeys([*names, main]), results["pipeline"], made)
+        return Published(dict.fromkeys([*names, main]), results["pipeline"], made)
     except (OSError, ValueError, KeyError, TypeError):
-        return Written()
+        return Published()
 
 
 def is_output(file: Path, root: Path) -> bool:
@@ -84,8 +84,8 @@ def publish(outbox: Path, folder: Path, findings: str, main: str = RESULTS) -> N
     if present and (edited or earlier.findings != findings):
         _archive(folder, present, earlier.config)
     config = (outbox / CONFIG).read_text("utf-8") if CONFIG in names else None
-    written = Written({name: checksum(outbox / name) for name in names}, findings, config)
-    as_json(Written).at(folder / OWN, f"{Path(main).stem}.outputs").write(written)
+    written = Published({name: checksum(outbox / name) for name in names}, findings, config)
+    as_json(Published).at(folder / OWN, f"{Path(main).stem}.outputs").write(written)
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (outbox / name).replace(folder / name)

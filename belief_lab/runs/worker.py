@@ -19,9 +19,8 @@ from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher import LaunchConfig, elastic_launch
 
 from belief_lab.errors import UserError
-from belief_lab.runs.devices import THREADS, threads_for, use_threads
+from belief_lab.runs.devices import THREADS, collect_seldom, threads_for, use_threads
 from belief_lab.runs.files import adapter
-from belief_lab.runs.launch import collect_seldom
 from belief_lab.runs.stages import Recipe
 from belief_lab.settings.common import TrainerSettings
 

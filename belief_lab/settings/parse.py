@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
+from functools import partial
+from pathlib import PurePath
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import yaml
@@ -15,6 +17,10 @@ from belief_lab.settings.common import Config, explained
 from belief_lab.settings.files import parse_yaml, suggest
 
 C = TypeVar("C", bound=Config)
+FLAGS = ("config", "dry_run", "prepare", "print_config", "help")
+PLACES = ("path", "name", "model", "encoder", "writer", "run", "output_dir", "cache_dir")
+"""The last words of the settings that name a file, a folder or a hub repository."""
+LONGEST_FILE_NAME = 255
 set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
@@ -26,17 +32,28 @@ def settings_parser(kind: type[Config]) -> ArgumentParser:
 
 def as_arguments(overrides: Mapping[str, Any]) -> list[str]:
     """Dotted settings, as the command line would give them."""
-    plain = json.loads(json.dumps(dict(overrides), default=_plain))
-    return [f"--{n}={v if isinstance(v, str) else json.dumps(v)}" for n, v in plain.items()]
+    arguments = []
+    for name, value in overrides.items():
+        plain = json.loads(json.dumps(value, default=partial(_plain, name)))
+        arguments.append(f"--{name}={plain if isinstance(plain, str) else json.dumps(plain)}")
+    return arguments
 
 
-def _plain(value: Any) -> Any:
+def _plain(name: str, value: Any) -> Any:
     """NumPy's, pandas' and torch's values have `tolist`."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    return list(value) if isinstance(value, range) else str(value)
+    if isinstance(value, range):
+        return list(value)
+    has_a_text_form = type(value).__str__ is not object.__str__  # as a path has
+    require(
+        has_a_text_form,
+        f"{name} was given an object of type {type(value).__name__}. A run stores its settings,"
+        " so save a model or data to disk and give the path.",
+    )
+    return str(value)
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
@@ -61,8 +78,21 @@ def build_config(kind: type[C], settings: dict[str, Any], arguments: Sequence[st
         parsed = parser.parse_args(given, namespace=parser.parse_object(settings))
     except ArgumentError as error:
         raise UserError(_shorten(str(error))) from None
+    for name, value in parsed.items():
+        if isinstance(value, str) and name.rpartition(".")[2] in PLACES:
+            _check_place(name, value)
     with explained():
         return TypeAdapter(kind).validate_python(parsed.as_dict())
+
+
+def _check_place(name: str, value: str) -> None:
+    is_list = value.startswith('["') and value.endswith("]")
+    is_text = "\n" in value or any(len(part) > LONGEST_FILE_NAME for part in PurePath(value).parts)
+    require(
+        not (is_list or is_text),
+        f"{name} takes one name or path, not {'a list' if is_list else 'a text'}. Save texts to a"
+        " file or a folder, and give its path.",
+    )
 
 
 def _hints(kind: type, prefix: str = "") -> dict[str, Any]:
@@ -118,8 +148,12 @@ def _whole(value: Any, hint: Any) -> Any:
 def _check_name(name: str, known: dict[str, Any], dashes: str) -> None:
     if name in known or any(name.startswith(f"{k}.") for k in known if not is_dataclass(known[k])):
         return
+    require(
+        name not in FLAGS,
+        f"{name} is not a setting but a flag of the command: python -m belief_lab.fit --{name}.",
+    )
     same_field = [k for k in known if k.rpartition(".")[2] == name]
-    flags = ["config", "dry_run", "print_config", "help"] if dashes else []
+    flags = FLAGS if dashes else ()
     hint = (
         f" Did you mean {dashes}{same_field[0]}?"
         if same_field

@@ -6,9 +6,9 @@ from belief_lab.datamodules.survey import survey
 from belief_lab.errors import require
 from belief_lab.language import sae_registry
 from belief_lab.language.hub import UnreachableError
+from belief_lab.language.loaded import BATCH_TOKENS
 from belief_lab.language.models import model_source
-from belief_lab.language.network import BATCH_TOKENS
-from belief_lab.language.saes import read_claims
+from belief_lab.language.saes import read_origin
 from belief_lab.language.sizes import Sizes, read_sizes
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Source
@@ -45,9 +45,8 @@ def plan_language(config: Sources) -> Plan:
     disk = 4 * sizes.width * dense + (8 * sae.k + 48) * tokens + 5 * sae_bytes
     shard = 16 * sizes.width * min(tokens, data.shard_tokens)
     sampled = 0 if data.path or data.dataset else 64 * data.context
-    reading = plan_model(
-        sizes, trainer, data.context, model.gpus, sampled, 2 * sae_bytes * sae.is_pretrained, shard
-    )
+    encoder = 2 * sae_bytes if sae.is_pretrained else 0
+    reading = plan_model(sizes, trainer, data.context, model.gpus, sampled, encoder, shard)
     training = 0 if sae.is_pretrained else 6 * sae_bytes + 24 * sae.batch_size * latents
     return reading.then(Plan(lines, 0, disk)).then(plan_work(trainer, training, shard))
 
@@ -56,12 +55,12 @@ def _check_sae(config: Sources, sizes: Sizes) -> int | None:
     """Its number of latents, where its files are here."""
     model, sae, name = config.model, config.sae, str(config.model.name)
     if sae.path:
-        claims = read_claims(sae.path)
-        claims.check(model_source(name), model.hook, sizes.width, model.copy_of)
-        return claims.latents
+        origin = read_origin(sae.path)
+        origin.check(model_source(name), model.hook, sizes.width, model.copy_of)
+        return origin.latents
     if sae.release and (entry := sae_registry.named(sae.release, str(sae.id))):
         source = Source(str(Path(name).expanduser()).partition("@")[0], "")
-        entry.claims.check(source, model.hook, sizes.width, model.copy_of)
+        entry.origin.check(source, model.hook, sizes.width, model.copy_of)
     return None
 
 
@@ -95,13 +94,17 @@ def plan_model(
     weights, cache, working = needs("cuda")
     on_cpu = plan_work(trainer, sum(needs("cpu")), host)
     # Unless the model is spread, its weights pass through main memory on their way to the GPU.
-    on_gpu = plan_work(trainer, (weights + cache) / gpus + working, host + weights * (gpus == 1))
+    passing = weights if gpus == 1 else 0
+    on_gpu = plan_work(trainer, (weights + cache) / gpus + working, host + passing)
     return Plan([], on_cpu.memory, 0, on_gpu.gpu_memory, on_gpu.host_memory)
 
 
 def plan_work(trainer: TrainerSettings, device: float, host: float = 0) -> Plan:
     """The memory of a stage whose every process holds so many bytes on its device and beside it."""
-    processes, starter = trainer.devices, LIBRARIES * (trainer.devices * trainer.num_nodes > 1)
+    processes, starter = (
+        trainer.devices,
+        LIBRARIES if trainer.devices * trainer.num_nodes > 1 else 0,
+    )
     return Plan(
         [],
         memory=starter + processes * (LIBRARIES + device + host),

@@ -45,9 +45,11 @@ def model_names(config: object) -> list[str]:
     )
     for section in sections:
         if isinstance(section, JudgeSettings):
-            asked = labels or (steers and section.kind == "chat")
-            names += [section.encoder] * (steers and section.kind == "embedding")
-            names += [section.model] * (asked and not section.url)
+            if steers and section.kind == "embedding":
+                names.append(section.encoder)
+            is_asked = labels or (steers and section.kind == "chat")
+            if is_asked and not section.url:
+                names.append(section.model)
         else:
             for named in (getattr(section, setting, None) for setting in MODEL_SETTINGS):
                 names.append(named if isinstance(named, str) else getattr(named, "name", None))

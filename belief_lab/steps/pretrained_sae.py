@@ -15,8 +15,8 @@ from belief_lab.runs.stages import Job, Source, stage
 from belief_lab.settings.sources import ModelSettings, SaeSettings
 
 
-def check_sae(claims: saes.Claims, source: Source, model: ModelSettings) -> None:
-    claims.check(source, model.hook, read_sizes(pinned(source)).width, model.copy_of)
+def check_sae(origin: saes.SaeOrigin, source: Source, model: ModelSettings) -> None:
+    origin.check(source, model.hook, read_sizes(pinned(source)).width, model.copy_of)
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ def pretrained_sae(
 ) -> Sae:
     adapting = Adapting(settings.input_scale, read_sizes(pinned(source)).has_layer_norm)
     if settings.path:
-        claims, file = saes.read_claims(settings.path), saes.sae_source(settings.path)
-        check_sae(claims, source, model)
+        origin, file = saes.read_origin(settings.path), saes.sae_source(settings.path)
+        check_sae(origin, source, model)
         entry = sae_registry.downloaded_to(locate(settings.path)[1].parent)
         importing = import_sae.named(label)
-        return run.stage(importing, file=file, claims=claims, entry=entry, adapting=adapting)
+        return run.stage(importing, file=file, origin=origin, entry=entry, adapting=adapting)
     sae = run.stage(
         download_sae.named(label),
         release=str(settings.release),
@@ -56,7 +56,7 @@ def pretrained_sae(
         revision=settings.revision,
         adapting=adapting,
     )
-    check_sae(saes.read_claims(sae.path), source, model)
+    check_sae(saes.read_origin(sae.path), source, model)
     if revision := sae.config["revision"]:
         run.revisions[sae.config["repository"]] = revision
     return sae
@@ -75,9 +75,9 @@ def import_sae(
     out: Sae,
     *,
     file: Source,
-    claims: saes.Claims,
+    origin: saes.SaeOrigin,
     entry: Entry | None,
     adapting: Adapting,
 ) -> None:
-    """`claims` are in the key because some layouts take them from their folders' names."""
+    """`origin` is in the key because some layouts take it from their folders' names."""
     adapting.export(saes.load_sae(file.location, entry=entry), out)

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 from belief_lab.errors import UserError
 from belief_lab.language.chat import Chat, chat_source, quoted
-from belief_lab.language.judges import chat_judge, question, read_answer
-from belief_lab.language.labels import label_vertex
 from belief_lab.settings.common import explained
 from belief_lab.settings.steering import JudgeSettings
+from belief_lab.studies.geometry.steering.judges import chat_judge, question, read_answer
+from belief_lab.studies.geometry.steering.labels import label_vertex
 from belief_lab.studies.geometry.steering.scores import DEGENERATE, UNJUDGED
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -139,8 +139,8 @@ def test_each_residual_release_loads_as_in_sae_lens_or_the_docs_list_it(hub, tmp
             continue
         expected, hook = own_latents(release, sae_id)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=release)
-        for claims in (saes.read_claims(tmp_path / release), entry.claims):
-            claims.check(Source(entry.model, ""), Site.parse(hook), WIDTH)
+        for origin in (saes.read_origin(tmp_path / release), entry.origin):
+            origin.check(Source(entry.model, ""), Site.parse(hook), WIDTH)
         assert saes.Sae(tmp_path / release).config["revision"] == hub.commit(listed.repo_id)
         loaded.append(release)
     print(f"{len(loaded)} load, {len(refused)} are refused, {len(others)} read other sites.")

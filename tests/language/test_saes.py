@@ -87,17 +87,17 @@ def test_a_sparsify_folder_is_read_as_sparsify_reads_it(tmp_path):
     config = {"d_in": WIDTH, "expansion_factor": 2, "num_latents": 0, "k": 5}
     (folder / "cfg.json").write_text(json.dumps(config | {"normalize_decoder": True}))
     (folder.parent / "config.json").write_text(json.dumps({"model": "gpt2"}))
-    saes.read_claims(folder).check(GPT2, Site(6), WIDTH)
+    saes.read_origin(folder).check(GPT2, Site(6), WIDTH)
     hidden = ((X - w["b_dec"]) @ w["encoder.weight"].T + w["encoder.bias"]).clip(0)
     expected = hidden * (hidden >= np.sort(hidden)[:, [-5]])
     np.testing.assert_allclose(stored_latents(folder, tmp_path), expected, atol=1e-4)
 
     folder = folder.rename(folder.with_name("layers.6.mlp"))
     with pytest.raises(UserError, match="not the residual stream"):
-        saes.read_claims(folder).check(GPT2, Site(6), WIDTH)
+        saes.read_origin(folder).check(GPT2, Site(6), WIDTH)
     (folder / "cfg.json").write_text(json.dumps(config | {"transcode": True}))
     with pytest.raises(UserError, match="transcode"):
-        saes.read_claims(folder)
+        saes.read_origin(folder)
 
 
 @pytest.mark.parametrize("form", ["fortran", "second", "second with a config"])
@@ -113,8 +113,8 @@ def test_gemma_scope_files_of_each_form_give_the_published_formula(tmp_path, for
             folder = folder.rename(tmp_path / "renamed")
             stated = {"model_name": "gemma-v3-270m-pt", "hf_hook_point_in": "model.layers.6.output"}
             (folder / "config.json").write_text(json.dumps(stated))
-        claims = saes.read_claims(folder)
-        assert (claims.model, claims.depth) == ("gemma-3-270m", 7)
+        origin = saes.read_origin(folder)
+        assert (origin.model, origin.depth) == ("gemma-3-270m", 7)
     hidden = X @ w["W_enc"] + w["b_enc"]
     expected = hidden * (hidden > w["threshold"])
     assert expected.any()
@@ -134,18 +134,18 @@ def test_gemma_scope_files_of_each_form_give_the_published_formula(tmp_path, for
 def test_an_sae_made_for_something_else_is_refused(tmp_path, metadata, width, message):
     sae_lens_sae(metadata=metadata).save_model(tmp_path)
     with pytest.raises(UserError, match=message):
-        saes.read_claims(tmp_path).check(GPT2, Site(6), width)
+        saes.read_origin(tmp_path).check(GPT2, Site(6), width)
 
 
 @pytest.mark.parametrize("site", [SITE, "blocks.7.hook_resid_pre", "transformer.h.6"])
 def test_other_names_of_the_same_site_and_model_are_accepted(tmp_path, site):
     sae_lens_sae(metadata={"hook_name": site}).save_model(tmp_path)
-    claims = saes.read_claims(tmp_path)
-    claims.check(GPT2, Site(6), WIDTH)
+    origin = saes.read_origin(tmp_path)
+    origin.check(GPT2, Site(6), WIDTH)
     folder = Source(str(tmp_path), "content")
-    claims.check(folder, Site(6), WIDTH, copy_of="openai-community/gpt2")
+    origin.check(folder, Site(6), WIDTH, copy_of="openai-community/gpt2")
     with pytest.raises(UserError, match=r"model\.copy_of"):
-        claims.check(folder, Site(6), WIDTH)
+        origin.check(folder, Site(6), WIDTH)
 
 
 def test_a_config_from_before_sae_lens_6_is_checked_too(tmp_path):
@@ -153,13 +153,13 @@ def test_a_config_from_before_sae_lens_6_is_checked_too(tmp_path):
     old = {"d_in": WIDTH, "d_sae": 48, "hook_point": "blocks.2.hook_resid_pre"}
     (tmp_path / "cfg.json").write_text(json.dumps(old))
     with pytest.raises(UserError, match=r"blocks\.2"):
-        saes.read_claims(tmp_path).check(GPT2, Site(6), WIDTH)
+        saes.read_origin(tmp_path).check(GPT2, Site(6), WIDTH)
 
 
 def test_a_gemma_scope_file_is_known_by_its_folders(tmp_path):
     folder = save_gemma_scope(tmp_path / "gemma-scope-9b-pt-res/layer_20/width_16k/average_l0_68")
-    expected = saes.Claims(WIDTH, 64, "blocks.20.hook_resid_post", "gemma-2-9b")
-    assert saes.read_claims(folder) == saes.read_claims(folder / "params.npz") == expected
+    expected = saes.SaeOrigin(WIDTH, 64, "blocks.20.hook_resid_post", "gemma-2-9b")
+    assert saes.read_origin(folder) == saes.read_origin(folder / "params.npz") == expected
 
 
 def test_a_release_is_fetched_through_sae_lens(tmp_path, monkeypatch):
@@ -193,4 +193,4 @@ def test_damaged_and_pickled_files_are_refused(tmp_path):
         saes.load_sae(file)
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(UserError, match="damaged"):
-        saes.read_claims(file)
+        saes.read_origin(file)

@@ -12,13 +12,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BertConfig, BertMo
 
 from belief_lab.errors import UserError
 from belief_lab.language import hub, models
-from belief_lab.language.judges import embedding_judge
 from belief_lab.language.models import load_model, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.language.sentences import load_sentence_model
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import read_sizes
 from belief_lab.runs.stages import Job
+from belief_lab.studies.geometry.steering.judges import embedding_judge
 from tests import tiny_models
 from tests.language_runs import reference_model
 from tests.tiny_hub import tiny_hub

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from belief_lab.errors import UserError
-from belief_lab.settings.parse import override
+from belief_lab.settings.parse import as_arguments, override
 from belief_lab.studies import load_config
 
 
@@ -65,3 +65,18 @@ def test_a_list_of_components_is_replaced_whole():
     assert list(
         override(load_config("toy"), {"process.components": given}).process.build().components
     ) == ["bloch_0"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"dry_run": True}, "not a setting but a flag"),
+        ({"model.name": object()}, "model.name was given an object of type"),
+        ({"data.path": ["a secret", "another"]}, "data.path takes one name or path, not a list"),
+        ({"data.path": "a secret " * 50}, "data.path takes one name or path, not a text"),
+    ],
+)
+def test_what_is_no_setting_is_named_and_not_printed(settings, cause):
+    with pytest.raises(UserError, match=cause) as refusal:
+        load_config("gpt2", as_arguments(settings))
+    assert "secret" not in str(refusal.value)

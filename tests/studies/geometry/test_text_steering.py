@@ -17,7 +17,7 @@ from belief_lab.stats.splits import Split
 from belief_lab.studies import geometry
 from belief_lab.studies.geometry.report import tables
 from belief_lab.studies.geometry.results import TextSteering
-from belief_lab.studies.geometry.steering.continuations import PromptSets, Writing
+from belief_lab.studies.geometry.steering.continuations import PromptSets, SteeringInputs
 from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
 from belief_lab.studies.geometry.steering.trials import Prompts
 from tests import tiny_models
@@ -35,7 +35,7 @@ def topic_text(words, bos, rng, rows):
 
 
 def steer(run, source, site, prompts, ids, grid, judge):
-    found = steer_text(run, Writing(source, site, prompts, grid, judge.examples), ids, judge)
+    found = steer_text(run, SteeringInputs(source, site, prompts, grid, judge.examples), ids, judge)
     return {name: dumped(each) for name, each in found.items()}
 
 

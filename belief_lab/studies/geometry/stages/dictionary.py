@@ -44,8 +44,8 @@ def read_rows(
     if settings.is_pretrained:
         sae = pretrained_sae(run, source, config.model, settings, f"{prefix}sae")
         rows = reread_rows(run, source, tokens, config, sae, prefix)
-        claims = saes.read_claims(settings.path or sae.path)
-        if not (claims.model and claims.site):
+        origin = saes.read_origin(settings.path or sae.path)
+        if not (origin.model and origin.site):
             notes = ["The SAE does not name both its model and its site, so that was not checked."]
     else:
         rows, training = (
@@ -76,7 +76,7 @@ def reread_rows(
     run: Run, source: ModelSource, tokens: Tokens, config: Sources, sae: Sae, prefix: str = ""
 ) -> Rows:
     """Rows and latents under a frozen SAE."""
-    check_sae(saes.read_claims(sae.path), source, config.model)
+    check_sae(saes.read_origin(sae.path), source, config.model)
     site, dense = config.model.hook, config.data.dense_tokens
     reading = extract.named(f"{prefix}activations")
     found = run.stage(reading, source=source, tokens=tokens, site=site, sae=sae, dense_tokens=dense)

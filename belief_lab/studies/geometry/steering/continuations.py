@@ -16,7 +16,14 @@ from belief_lab.runs.files import as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.settings.steering import SteeringSettings
 from belief_lab.studies.geometry.steering.scores import is_degenerate
-from belief_lab.studies.geometry.steering.trials import Casting, Cell, Prompts, cast, grid, trials
+from belief_lab.studies.geometry.steering.trials import (
+    Cell,
+    PromptRoles,
+    Prompts,
+    assign_roles,
+    grid,
+    trials,
+)
 
 SHOWN_TOKENS = 24
 
@@ -42,7 +49,7 @@ class Continuation:
 
 
 @dataclass(frozen=True)
-class Writing:
+class SteeringInputs:
     """What both writing stages are given."""
 
     source: ModelSource
@@ -56,7 +63,7 @@ class Writing:
         return grid(self.settings.moves, self.settings.types, self.settings.scales)
 
 
-class Written(Stage):
+class Continuations(Stage):
     file = as_json(list[Continuation]).each()
     """Empty if too few of the candidate's vertices have prompts."""
 
@@ -69,25 +76,27 @@ def context_of(prompts: Prompts, row: int, tokenizer: Any, shown: int) -> tuple[
 
 
 @stage("steering_grid", parallel="shards", runs_model=True)
-def write_grid(job: Job, out: Written, *, writing: Writing, ids: list[str]) -> None:
+def write_grid(job: Job, out: Continuations, *, writing: SteeringInputs, ids: list[str]) -> None:
     """On SELECT documents: the judge's examples, and other prompts unsteered and in every cell."""
 
-    def wanted(_: str, casting: Casting) -> Iterator[tuple]:
-        for role, groups in (("example", casting.teach), ("unsteered", casting.choose)):
+    def wanted(_: str, roles: PromptRoles) -> Iterator[tuple]:
+        for role, groups in (("example", roles.teach), ("unsteered", roles.choose)):
             yield from ((role, row, None, None) for rows in groups.values() for row in rows)
-        for row, target in trials(casting.choose, writing.settings.trials):
+        for row, target in trials(roles.choose, writing.settings.trials):
             yield from (("steered", row, target, cell) for cell in range(len(writing.cells)))
 
     _write_all(job, out, writing, ids, wanted)
 
 
 @stage("steering_test", parallel="shards", runs_model=True)
-def write_test(job: Job, out: Written, *, writing: Writing, chosen: dict[str, int]) -> None:
+def write_test(
+    job: Job, out: Continuations, *, writing: SteeringInputs, chosen: dict[str, int]
+) -> None:
     """On TEST documents: the chosen cell, a random direction of its norm, and no steering."""
 
-    def wanted(name: str, casting: Casting) -> Iterator[tuple]:
+    def wanted(name: str, roles: PromptRoles) -> Iterator[tuple]:
         most = writing.settings.trials
-        pairs = trials(casting.score, most and 2 * most)
+        pairs = trials(roles.score, most and 2 * most)
         yield from (("unsteered", row, None, None) for row in dict(pairs))
         for role in ("steered", "random"):
             yield from ((role, row, target, chosen[name]) for row, target in pairs)
@@ -97,21 +106,21 @@ def write_test(job: Job, out: Written, *, writing: Writing, chosen: dict[str, in
 
 def _write_all(
     job: Job,
-    out: Written,
-    writing: Writing,
+    out: Continuations,
+    writing: SteeringInputs,
     ids: list[str],
-    wanted: Callable[[str, Casting], Iterator[tuple]],
+    wanted: Callable[[str, PromptRoles], Iterator[tuple]],
 ) -> None:
     model, settings = None, writing.settings
     for name in console.track(job.to_do(ids, out.file), "steering"):
         prompts, written = writing.prompts.file(name).read(), []
         rng = job.rng("casting", name)
-        casting = cast(prompts, writing.examples, settings.prompts, settings.context, rng)
-        if len(casting.teach) >= 2:
+        roles = assign_roles(prompts, writing.examples, settings.prompts, settings.context, rng)
+        if len(roles.teach) >= 2:
             model = model or load_model(writing.source, job)
             blanks = [
                 Continuation(role, row, int(prompts.vertex[row]), int(prompts.document[row]), *aim)
-                for role, row, *aim in wanted(name, casting)
+                for role, row, *aim in wanted(name, roles)
             ]
             written = _write(model, writing, prompts, blanks, job.rng("directions", name))
         out.file(name).write(written)
@@ -119,7 +128,7 @@ def _write_all(
 
 def _write(
     model: Model,
-    writing: Writing,
+    writing: SteeringInputs,
     prompts: Prompts,
     blanks: list[Continuation],
     rng: np.random.Generator,

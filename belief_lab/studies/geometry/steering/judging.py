@@ -8,8 +8,6 @@ from typing import Self
 import numpy as np
 
 from belief_lab.language.chat import Chat, chat_source
-from belief_lab.language.judges import Judge, chat_judge, embedding_judge
-from belief_lab.language.labels import label_vertex
 from belief_lab.language.models import ModelSource, load_tokenizer, model_source
 from belief_lab.runs import console
 from belief_lab.runs.files import as_json
@@ -17,16 +15,18 @@ from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.settings.common import UNKEYED
 from belief_lab.settings.steering import JudgeSettings, LabelSettings
-from belief_lab.studies.geometry.steering.continuations import PromptSets, Written, context_of
+from belief_lab.studies.geometry.steering.continuations import Continuations, PromptSets, context_of
+from belief_lab.studies.geometry.steering.judges import Judge, chat_judge, embedding_judge
+from belief_lab.studies.geometry.steering.labels import label_vertex
 from belief_lab.studies.geometry.steering.scores import DEGENERATE
 from belief_lab.studies.geometry.steering.trials import LEAST_PROMPTS
 
-Texts = tuple[Written, Written]
+Texts = tuple[Continuations, Continuations]
 """Those that teach the judge, and those that it reads."""
 
 
 @dataclass(frozen=True)
-class Asking:
+class ChatInputs:
     """A chat model, and where its replies are kept."""
 
     model: ModelSource
@@ -51,10 +51,19 @@ class VertexLabels(Stage):
 
 
 def judge(
-    run: Run, label: str, settings: JudgeSettings, taught: Written, read: Written, ids: list[str]
+    run: Run,
+    label: str,
+    settings: JudgeSettings,
+    taught: Continuations,
+    read: Continuations,
+    ids: list[str],
 ) -> Answers:
     if settings.kind == "chat":
-        recipe, asking, shown = judge_by_chat.named(label), Asking.of(run, settings), settings.shown
+        recipe, asking, shown = (
+            judge_by_chat.named(label),
+            ChatInputs.of(run, settings),
+            settings.shown,
+        )
         return run.stage(recipe, texts=(taught, read), ids=ids, asking=asking, shown=shown)
     embedding, encoder = judge_by_embedding.named(label), model_source(settings.encoder)
     return run.stage(embedding, texts=(taught, read), ids=ids, encoder=encoder)
@@ -69,12 +78,14 @@ def judge_by_embedding(
 
 @stage("chat_answers", seeded=False, runs_model=True)
 def judge_by_chat(
-    job: Job, out: Answers, *, texts: Texts, ids: list[str], asking: Asking, shown: int
+    job: Job, out: Answers, *, texts: Texts, ids: list[str], asking: ChatInputs, shown: int
 ) -> None:
     _judge_all(out, *texts, job.to_do(ids, out.file), chat_judge(asking.chat(job), shown))
 
 
-def _judge_all(out: Answers, taught: Written, written: Written, ids: list[str], ask: Judge) -> None:
+def _judge_all(
+    out: Answers, taught: Continuations, written: Continuations, ids: list[str], ask: Judge
+) -> None:
     """The judge sees a continuation alone: not its prompt, its target or its role."""
     for name in console.track(ids, "judging"):
         examples: dict[int, list[str]] = {}
@@ -99,7 +110,7 @@ def write_labels(
     prompts: PromptSets,
     ids: list[str],
     labels: LabelSettings,
-    asking: Asking,
+    asking: ChatInputs,
 ) -> None:
     chat, tokenizer = asking.chat(job), load_tokenizer(source)
     for name in console.track(job.to_do(ids, out.file), "labelling"):

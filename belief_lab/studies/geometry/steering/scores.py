@@ -67,7 +67,7 @@ class HitRates:
 
 
 @dataclass(frozen=True)
-class Scored:
+class SteeringScore:
     effect: float
     interval: tuple[float, float] | None
     rates: HitRates
@@ -78,7 +78,7 @@ class Scored:
 
 def steering_effect(
     answers: np.ndarray, targets: np.ndarray, documents: np.ndarray, rng: np.random.Generator
-) -> Scored | None:
+) -> SteeringScore | None:
     """The steered rate less the stronger control's, with its interval and the rates.
 
     `answers` is (3, trials): steered, unsteered, and moved in a random direction. None if the
@@ -96,7 +96,7 @@ def steering_effect(
     enough = (n_documents := len(np.unique(documents))) >= LEAST_DOCUMENTS
     aimed = paired_effect([hits[0] - blind], documents, rng)[1][0] > 0 if enough else None
     rates = HitRates(steered, unsteered, random, blind.mean(), aimed, len(documents), n_documents)
-    return Scored(effect, interval if enough else None, rates, gains, documents)
+    return SteeringScore(effect, interval if enough else None, rates, gains, documents)
 
 
 def _over_the_stronger(gains: np.ndarray, documents: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ def _flipped_p(gain: np.ndarray, documents: np.ndarray, rng: np.random.Generator
 
 
 def against_nulls(
-    steered: Mapping[str, Scored], nulls: Collection[str], rng: np.random.Generator
+    steered: Mapping[str, SteeringScore], nulls: Collection[str], rng: np.random.Generator
 ) -> dict[str, HitRates]:
     """Each one's rates, with the test that its effect exceeds that of every other null.
 

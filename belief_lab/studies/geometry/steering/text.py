@@ -19,11 +19,11 @@ from belief_lab.studies.geometry.results import CellScore, Shown, TextSteering, 
 from belief_lab.studies.geometry.steering import continuations, scores
 from belief_lab.studies.geometry.steering.continuations import (
     Continuation,
+    Continuations,
     PromptSets,
-    Writing,
-    Written,
+    SteeringInputs,
 )
-from belief_lab.studies.geometry.steering.judging import Answers, Asking, judge, write_labels
+from belief_lab.studies.geometry.steering.judging import Answers, ChatInputs, judge, write_labels
 from belief_lab.studies.geometry.steering.trials import LEAST_PROMPTS, Cell
 
 SHOWN_TRIALS = 8
@@ -32,7 +32,7 @@ Judged = list[tuple[Continuation, int]]
 
 
 def steer_text(
-    run: Run, writing: Writing, ids: list[str], settings: JudgeSettings
+    run: Run, writing: SteeringInputs, ids: list[str], settings: JudgeSettings
 ) -> dict[str, TextSteering]:
     if not ids:
         return {}
@@ -62,7 +62,7 @@ def steer_text(
     return {name: replace(found[name], judge=judges[name]) for name in ids}
 
 
-def _judged(written: Written, answers: Answers, name: str) -> Judged:
+def _judged(written: Continuations, answers: Answers, name: str) -> Judged:
     pairs = zip(written.file(name).read(), answers.file(name).read()[0], strict=True)
     return [(continuation, a) for continuation, a in pairs if continuation.role != "example"]
 
@@ -109,7 +109,7 @@ def _best(grid: list[CellScore]) -> CellScore | None:
 
 def _test_scores(
     found: TextSteering, judged: Judged, rng: np.random.Generator
-) -> tuple[TextSteering, scores.Scored | None]:
+) -> tuple[TextSteering, scores.SteeringScore | None]:
     natural = {c.prompt: (c, a) for c, a in judged if c.role == "unsteered"}
     steered = [(c, a) for c, a in judged if c.role == "steered"]
     unsteered = [natural[c.prompt] for c, _ in steered]
@@ -146,7 +146,7 @@ def label_vertices(
     """For each candidate, a label or None for each vertex. Empty unless a chat model is named."""
     if not (labels.enabled and settings.model and ids):
         return {}
-    asking = Asking.of(run, settings)
+    asking = ChatInputs.of(run, settings)
     written = run.stage(
         write_labels, source=source, prompts=prompts, ids=ids, labels=labels, asking=asking
     )

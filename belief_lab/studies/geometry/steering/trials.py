@@ -49,7 +49,7 @@ class Prompts:
 
 
 @dataclass(frozen=True)
-class Casting:
+class PromptRoles:
     """Prompts by role, then by vertex. No document has prompts in two roles."""
 
     teach: dict[int, list[int]]
@@ -60,13 +60,13 @@ class Casting:
     """They are steered in the chosen cell."""
 
 
-def cast(
+def assign_roles(
     prompts: Prompts,
     examples: int,
     per_vertex: int,
     preferred_length: int | None,
     rng: np.random.Generator,
-) -> Casting:
+) -> PromptRoles:
     """Divide SELECT documents between teaching and choosing; TEST documents score.
 
     Vertices without `LEAST_PROMPTS` in every role are left out.
@@ -81,16 +81,16 @@ def cast(
     def pick(allowed: np.ndarray, vertex: int, most: int) -> list[int]:
         return order[(allowed & (prompts.vertex == vertex))[order]][:most].tolist()
 
-    casting = Casting({}, {}, {})
+    roles = PromptRoles({}, {}, {})
     for vertex in range(len(prompts.vertices)):
-        roles = (
+        picked = (
             pick(select & teaches, vertex, examples),
             pick(select & ~teaches, vertex, per_vertex),
             pick(prompts.split == Split.TEST, vertex, per_vertex),
         )
-        if min(map(len, roles)) >= LEAST_PROMPTS:
-            casting.teach[vertex], casting.choose[vertex], casting.score[vertex] = roles
-    return casting
+        if min(map(len, picked)) >= LEAST_PROMPTS:
+            roles.teach[vertex], roles.choose[vertex], roles.score[vertex] = picked
+    return roles
 
 
 def trials(prompts: dict[int, list[int]], most: int | None) -> list[tuple[int, int]]:

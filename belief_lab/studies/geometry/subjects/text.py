@@ -21,7 +21,7 @@ from belief_lab.studies.geometry.stages.examples import gather_prompts
 from belief_lab.studies.geometry.stages.meaning import Illustration, interpret
 from belief_lab.studies.geometry.stages.proposals import Proposals
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
-from belief_lab.studies.geometry.steering.continuations import Writing
+from belief_lab.studies.geometry.steering.continuations import SteeringInputs
 from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
 from belief_lab.studies.geometry.subjects.model import ModelSubject
 
@@ -52,7 +52,7 @@ class TextModel(ModelSubject):
         prompts = run.stage(gather_prompts, tested=tested)
         labels = label_vertices(run, self.source, prompts, tested.ids, config.labels, config.judge)
         steering, examples = config.steering, config.judge.examples
-        writing = Writing(self.source, config.model.hook, prompts, steering, examples)
+        writing = SteeringInputs(self.source, config.model.hook, prompts, steering, examples)
         moved = steer_text(run, writing, _to_steer(results, steering), config.judge)
         results = [
             replace(

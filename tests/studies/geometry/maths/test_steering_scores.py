@@ -8,7 +8,7 @@ from belief_lab.language.sites import Site
 from belief_lab.stats.splits import Split
 from belief_lab.studies.geometry.steering import scores
 from belief_lab.studies.geometry.steering.scores import DEGENERATE, UNJUDGED
-from belief_lab.studies.geometry.steering.trials import Cell, Prompts, cast, trials
+from belief_lab.studies.geometry.steering.trials import Cell, Prompts, assign_roles, trials
 
 
 def test_the_two_moves_and_three_types():
@@ -46,7 +46,7 @@ def test_no_document_has_two_roles_and_a_thin_vertex_is_left_out():
         "split": np.where(document % 2, Split.SELECT, Split.TEST),
         "length": rng.integers(2, 100, size=300),
     }
-    casting = cast(Prompts(position=None, tokens=None, **prompts), 7, 5, 50, rng)
+    casting = assign_roles(Prompts(position=None, tokens=None, **prompts), 7, 5, 50, rng)
     roles = [np.concatenate(list(role.values())) for role in vars(casting).values()]
     assert list(casting.teach) == [0, 1]
     assert [len(rows) for rows in roles] == [14, 10, 10]

@@ -13,7 +13,7 @@ ALIASES = {"gpt2-small": "gpt2", "mistral-7b": "mistral-7b-v0.1"}
 
 
 @dataclass(frozen=True)
-class Claims:
+class SaeOrigin:
     """None where the SAE does not say."""
 
     width: int | None = None

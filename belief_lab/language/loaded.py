@@ -32,7 +32,7 @@ class _Reached(Exception):
 
 
 @dataclass(frozen=True)
-class Network:
+class LoadedModel:
     """The single passes on which `Model` and the trials of its wiring are built.
 
     Tokens are (batch, position), padded on the right with any valid token: no real position
