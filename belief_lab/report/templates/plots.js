@@ -28,7 +28,8 @@ plots.forEach(plot => watcher.observe(plot));
 addEventListener("beforeprint", () => {
   for (const plot of plots.filter(plot => plot.checkVisibility())) {
     draw(plot);
-    if (plot.clientWidth > 680) Plotly.relayout(plot, { width: 680 });
+    const room = plot.closest(".small.grid") ? 330 : 680;
+    if (plot.clientWidth > room) Plotly.relayout(plot, { width: room });
   }
 });
 addEventListener("afterprint", () => {
