@@ -2,9 +2,8 @@
 
 In a leaky table the words say nothing of the rating, but related rows have like words and like
 ratings. A clean table has independent rows, and one word in each follows its rating. Every table
-gets the groups that a run would give it, then Ridge's permutation test on averaged random word
-vectors, with the label-free penalty that a run gives TF-IDF. Any p of 0.05 or less counts as a
-finding, though a run also asks that the interval of R² lie above 0.
+gets the groups that a run would give it, and then the claim `decodable` for averaged random word
+vectors. The permutation test has the label-free penalty that a run gives TF-IDF, which is quick.
 """
 
 import argparse
@@ -18,10 +17,12 @@ from scipy.signal import lfilter
 from belief_lab.errors import UserError
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.leaks import table_groups
-from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.claims import PERMUTATION_LEVEL, decodable
+from belief_lab.studies.spectrum.maths.holdouts import Ratings, make_holdouts
+from belief_lab.studies.spectrum.maths.linear import fit_ridge
 from belief_lab.studies.spectrum.maths.permutation import ridge_statistics, shuffle_test, shuffles
+from belief_lab.studies.spectrum.maths.probing import tuned_splits
 from belief_lab.studies.spectrum.maths.scaling import dense_features
-from belief_lab.studies.spectrum.maths.study import tuned_splits
 
 ROWS, COMMON_WORDS, WIDTH, SPLITS, PERMUTATIONS = 240, 200, 32, 5, 39
 Rng = np.random.Generator
@@ -142,53 +143,61 @@ LEAKY = (
 CLEAN = (independent_rows, sorted_rows, one_template)
 
 
-def is_finding(table: Table, groups: Groups, rng: Rng) -> bool:
+def probed(table: Table, groups: Groups, rng: Rng) -> tuple[bool, bool]:
+    """Whether the permutation test rejects, and whether the claim `decodable` passes."""
     x = rng.normal(size=(table.words.max() + 1, WIDTH))[table.words].mean(axis=1)
-    labels = Labels(table.score, np.zeros(ROWS, int), groups.ids)
-    holdouts = make_holdouts(labels.block, SPLITS, 5, rng)
-    scores = table.score[np.c_[np.arange(ROWS), shuffles(labels.block, PERMUTATIONS, rng)]]
-    splits = tuned_splits(dense_features(x, centre=True), labels, holdouts, rng)
-    by_split = [
-        ridge_statistics(tuner, x, holdout, scores, tuner.label_free)
-        for tuner, x, holdout in splits
-    ]
-    r2 = np.mean(by_split, axis=0)
-    p = shuffle_test(scores, r2).p
-    return p is not None and p <= 0.05
+    labels = Ratings(table.score, np.zeros(ROWS, int), groups.ids)
+    holdouts = make_holdouts(labels.group, SPLITS, 5, rng)
+    scores = table.score[np.c_[np.arange(ROWS), shuffles(labels.group, PERMUTATIONS, rng)]]
+    splits = list(tuned_splits(dense_features(x, centre=True), labels, holdouts, rng))
+    r2 = [ridge_statistics(tuner, *split, scores, tuner.label_free) for tuner, *split in splits]
+    p = shuffle_test(scores, np.mean(r2, axis=0)).p
+    if p is None or p > PERMUTATION_LEVEL:
+        return False, False
+    predictions = []
+    for tuner, vectors, holdout in splits:
+        known = table.score[holdout.train]
+        ridge = fit_ridge(vectors[holdout.train], known, tuner.alpha(known))
+        predictions.append(ridge(vectors[holdout.test]))
+    least_p = 1 / (1 + PERMUTATIONS)
+    claim = decodable(labels, holdouts, predictions, shuffled_p=p, least_p=least_p, rng=rng)
+    return True, bool(claim.passed)
 
 
 def outcomes(kind: Callable[[Rng], Table], tables: int, compared: int, seed: int) -> Counter[str]:
-    """The first `compared` tables are also probed with each row as its own group."""
+    """The first `compared` tables are also probed without groups. No other clean one is probed."""
     counts: Counter[str] = Counter()
     for number in range(tables):
         rng = np.random.default_rng([seed, number, *kind.__name__.encode()])
         table, probing_seed = kind(rng), rng.integers(2**32)
         if number < compared:
             alone = Groups(np.arange(ROWS))
-            counts["ungrouped"] += is_finding(table, alone, np.random.default_rng(probing_seed))
+            counts["ungrouped"] += probed(table, alone, np.random.default_rng(probing_seed))[1]
         try:
             groups = table.groups()
-            counts["grouped"] += groups.count < 0.9 * ROWS
-            if kind in LEAKY or number < compared:
-                counts["found"] += is_finding(table, groups, np.random.default_rng(probing_seed))
         except UserError:
             counts["stopped"] += 1
+            continue
+        if kind in LEAKY or number < compared:
+            rejects, passes = probed(table, groups, np.random.default_rng(probing_seed))
+            counts.update(rejected=int(rejects), found=int(passes))
     return counts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=1000)
-    parser.add_argument("--compared", type=int, default=100, help="tables also run without groups")
+    parser.add_argument("--compared", type=int, default=50, help="tables also run without groups")
     parser.add_argument("--seed", type=int, default=0, help="seed 1 was used in design")
     options = parser.parse_args()
     tables, compared = options.tables, min(options.compared, options.tables)
     for kind in (*LEAKY, *CLEAN):
         counts = outcomes(kind, tables, compared, options.seed)
         print(
-            f"{kind.__name__}: {counts['stopped']} of {tables} stopped and {counts['grouped']}"
-            f" grouped; {counts['found']} findings in {tables if kind in LEAKY else compared};"
-            f" without groups, {counts['ungrouped']} in {compared}",
+            f"{kind.__name__}: {counts['stopped']} of {tables} stopped; of"
+            f" {tables if kind in LEAKY else compared}, {counts['found']} are findings and"
+            f" {counts['rejected']} have p ≤ 0.05; without groups, {counts['ungrouped']} of"
+            f" {compared} are findings",
             flush=True,
         )
 

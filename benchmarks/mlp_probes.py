@@ -14,7 +14,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from belief_lab.datamodules.probe_rows import ProbeTask
 from belief_lab.modules.mlp_probes import MIN_GAIN, SCORE_SPREAD, WEIGHT_DECAY, MlpProbeBank
 from belief_lab.runs.stages import Job
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix
+from belief_lab.stats.arrays import Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings
 from belief_lab.studies.spectrum.maths.linear import score_classification, score_regression
 from belief_lab.studies.spectrum.mlps import train_bank
 from belief_lab.studies.spectrum.settings import MlpSettings
@@ -27,7 +28,7 @@ Fits = list[tuple[np.ndarray, float]]
 """For each split, its test predictions and its best stopping loss."""
 
 
-def banks(x: Matrix, labels: Labels, holdouts: list[Holdout]) -> list[MlpProbeBank]:
+def banks(x: Matrix, labels: Ratings, holdouts: list[Holdout]) -> list[MlpProbeBank]:
     features = dict.fromkeys(range(len(holdouts)), x)
     return [
         train_bank(Job(), kind, features, labels, holdouts, SETTINGS, [], kind)
@@ -92,7 +93,7 @@ def _network(task: ProbeTask, tiers: int, batch: int) -> Any:
     return network
 
 
-def figures(labels: Labels, holdouts: list[Holdout], fits: list[Fits]) -> dict[str, float]:
+def figures(labels: Ratings, holdouts: list[Holdout], fits: list[Fits]) -> dict[str, float]:
     (scores, score_losses), (tiers, tier_losses) = (zip(*each, strict=True) for each in fits)
     return {
         "r2": score_regression(labels, holdouts, scores).r2,

@@ -8,12 +8,12 @@ import argparse
 
 import numpy as np
 
-from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.holdouts import Ratings, make_holdouts
 from belief_lab.studies.spectrum.maths.layers import sweep_layers
 from belief_lab.studies.spectrum.maths.penalties import AUTO
 from belief_lab.studies.spectrum.maths.permutation import shuffles
+from belief_lab.studies.spectrum.maths.probing import run_permutations
 from belief_lab.studies.spectrum.maths.scaling import dense_features
-from belief_lab.studies.spectrum.maths.study import run_permutations
 
 ROWS, WIDTH, TIERS, SPLITS, PERMUTATIONS, LAYERS = 80, 16, 4, 5, 99, 8
 CASES = {  # rows, width, groups
@@ -32,16 +32,16 @@ def rejections(trials: int, rows: int, width: int, groups: int | None) -> np.nda
     rejected = np.zeros(2)
     for trial in range(trials):
         rng = np.random.default_rng([trial, rows, width, groups or 0])
-        block = rng.integers(groups, size=rows) if groups else np.arange(rows)
+        group = rng.integers(groups, size=rows) if groups else np.arange(rows)
         values = rng.standard_normal((rows, width + 1))
-        values = values[block] + 0.5 * rng.standard_normal(values.shape)
+        values = values[group] + 0.5 * rng.standard_normal(values.shape)
         x, score = values[:, 1:], values[:, 0]
-        labels = Labels(score, score.argsort().argsort() * TIERS // rows, block)
+        labels = Ratings(score, score.argsort().argsort() * TIERS // rows, group)
         test = run_permutations(
             dense_features(x, centre=True),
             labels,
-            make_holdouts(block, SPLITS, 5, rng),
-            shuffles(block, PERMUTATIONS, rng),
+            make_holdouts(group, SPLITS, 5, rng),
+            shuffles(group, PERMUTATIONS, rng),
             alpha=AUTO,
             c=AUTO,
         )
@@ -54,9 +54,9 @@ def sweeps(trials: int) -> np.ndarray:
     found = []
     for trial in range(trials):
         rng = np.random.default_rng(trial)
-        labels = Labels(rng.standard_normal(ROWS), np.arange(ROWS) % TIERS, np.arange(ROWS))
+        labels = Ratings(rng.standard_normal(ROWS), np.arange(ROWS) % TIERS, np.arange(ROWS))
         layers = [(str(n), rng.standard_normal((ROWS, WIDTH))) for n in range(LAYERS)]
-        holdouts = make_holdouts(labels.block, SPLITS, 5, rng)
+        holdouts = make_holdouts(labels.group, SPLITS, 5, rng)
         sweep = sweep_layers(
             layers, labels, holdouts, alpha=AUTO, c=AUTO, centre=True, neighbours=5, rng=rng
         )

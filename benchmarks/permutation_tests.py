@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score, r2_score
 
 from belief_lab.studies.spectrum.maths.batched_logistic import logistic_logits
 from belief_lab.studies.spectrum.maths.design import Design
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings
 from belief_lab.studies.spectrum.maths.permutation import shuffles
-from belief_lab.studies.spectrum.maths.study import run_permutations
+from belief_lab.studies.spectrum.maths.probing import run_permutations
 from benchmarks.rated_vectors import planted
 
 ROUNDING = 1e-5
@@ -23,7 +23,7 @@ TOLERANCE = 0.005
 
 
 def plain_loop(
-    x: np.ndarray, labels: Labels, holdouts: list[Holdout], sources: np.ndarray
+    x: np.ndarray, labels: Ratings, holdouts: list[Holdout], sources: np.ndarray
 ) -> np.ndarray:
     """Mean Ridge R² and mean weighted F1 for each shuffle: (2, draws)."""
     statistics = np.zeros((2, sources.shape[1]))
@@ -59,7 +59,7 @@ def excess_loss(x: np.ndarray, tiers: np.ndarray) -> float:
 
 def measure(permutations: int = 200, splits: int = 20) -> dict[str, float]:
     x, labels, holdouts = planted(splits=splits)
-    sources = shuffles(labels.block, permutations, np.random.default_rng(0))
+    sources = shuffles(labels.group, permutations, np.random.default_rng(0))
     start = time.process_time()
     ours = run_permutations(lambda _: x, labels, holdouts, sources, alpha=1, c=1)
     middle = time.process_time()

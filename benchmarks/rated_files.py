@@ -63,7 +63,7 @@ def nested_r2(cache: Path, results: dict[str, Any], name: str) -> float:
             words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, max_df=0.95, sublinear_tf=True)
             x = words.fit(texts[train]).transform(texts)
             search = GridSearchCV(Ridge(), {"alpha": np.logspace(-1, 2, 7)}, cv=GroupKFold(5))
-            search.fit(x[train], labels.score[train], groups=labels.block[train])
+            search.fit(x[train], labels.score[train], groups=labels.group[train])
         else:
             site = results["representations"][name]["site"] or "output"
             x = Embedding(stage(f"{name}/embedding")).rows(site).astype(float)

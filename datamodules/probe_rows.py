@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.datamodules.stepped import SteppedData
-from belief_lab.studies.spectrum.maths.ablation import Erasure
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
+from belief_lab.stats.arrays import Matrix
+from belief_lab.stats.erasure import Erasure
 
 
 @dataclass(frozen=True)

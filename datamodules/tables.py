@@ -1,11 +1,8 @@
 """The one reader of tables. A study names roles, such as text and score, and gets their cells."""
 
-import ast
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mode
@@ -26,7 +23,7 @@ from belief_lab.datamodules.columns import (
 from belief_lab.datamodules.limits import check_rows
 from belief_lab.datamodules.table_files import Row, read_grid
 from belief_lab.errors import UserError, require
-from belief_lab.language.conversations import Chat, as_chat
+from belief_lab.language.conversations import Chat, parse_chat
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.leaks import table_groups
 
@@ -35,12 +32,11 @@ BUNDLED_NOTE = (
     "These are the bundled sentences, model-written and model-labelled: they show the tool and"
     " are evidence of nothing."
 )
-_MESSAGES = re.compile(r"""\[\s*\{\s*['"](role|content|from|value)['"]\s*:""")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """The rows of data, in the file's order, and the column that plays each role."""
 
     columns: dict[str, int]
@@ -134,7 +130,7 @@ def read_table(
     sheet: str | int | None = None,
     quoted: bool | None = None,
     encoding: str | None = None,
-) -> Table:
+) -> DataTable:
     """Read CSV, TSV, JSON, JSONL, Parquet or xlsx. An error names the row, but not the file.
 
     Args:
@@ -161,18 +157,13 @@ def read_table(
     columns = find_columns(rows, names, roles)
     exports.refuse_summaries(rows, columns["text"], columns.values())
     declined = {role for role, name in roles.items() if name is not None and name_key(name) == NONE}
-    return Table(columns, names, rows, title_rows, grid.encoding, declined)
+    return DataTable(columns, names, rows, title_rows, grid.encoding, declined)
 
 
 def _text(cell: str, row: int) -> str | Chat:
-    """Messages may be written as JSON or as Python prints them."""
     require(not _SURROGATE.search(cell), f"Row {row} holds half of a Unicode character; mend it.")
-    cell, messages = unicodedata.normalize("NFC", cell), None
-    if _MESSAGES.match(cell):
-        for parse in (ast.literal_eval, json.loads):
-            with suppress(ValueError, TypeError, SyntaxError, RecursionError):
-                messages = parse(cell)
-    return cell if messages is None else as_chat(messages, f"Row {row}")
+    cell = unicodedata.normalize("NFC", cell)
+    return parse_chat(cell, f"Row {row}") or cell
 
 
 def folded(text: str) -> str:

@@ -4,10 +4,10 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ Records = Iterator[tuple[int, list[str]]]
 _BLOCK, _TRIED = 1_000_000, 200_000
 _QUOTED_NAMES = re.compile(r'"[^"]*"(?:([ \t;,])"[^"]*")+')
 """A header as R's write.table makes it. R puts a backslash before a quotation mark in a cell."""
+_SPACED_QUOTE = re.compile(' +"')
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 """A NUL, or a byte that could not be decoded."""
 
@@ -117,53 +118,84 @@ def _joined(lines: Iterable[str]) -> str:
 
 
 def csv_records(lines: Lines, quoted: bool | None, separators: str = "\t;|,") -> Records:
-    """The separator gives most lines one width. csv.Sniffer is misled by titles and by prose."""
+    """Each record's cells, and the number of the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), lines.longest))
     top = list(islice((line for line in islice(lines, 1000) if line.strip()), 200)) or [""]
-    by_r = _QUOTED_NAMES.fullmatch(top[0].strip())
+    r_header = _QUOTED_NAMES.fullmatch(top[0].strip())
+    separator = " " if r_header and r_header[1] == " " else _separator(top, separators)
+    dialect = _Dialect(separator, quoted, is_padded=_is_padded(top, separator))
+    may_have_escapes = r_header and quoted is not False and not dialect.parses(lines)
+    if may_have_escapes and dialect.parses(map(_unescaped, lines)):
+        return dialect.records(map(_unescaped, lines))
+    if separator == "\t" and quoted is None:  # such files are often written with no quoting
+        tabs = (line.count("\t") for line in islice(lines, _TRIED) if line.strip())
+        has_one_width = len(set(dropwhile(lambda count: not count, tabs))) == 1
+        if has_one_width and not dialect.parses(lines):
+            dialect = replace(dialect, quoted=False)
+    return dialect.records(lines)
+
+
+def _separator(top: list[str], candidates: str) -> str:
+    """The one that gives most lines one width. csv.Sniffer is misled by titles and by prose."""
 
     def agreement(separator: str) -> int:
         widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in top)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    def parses(text: Iterable[str]) -> bool:
-        try:
-            return all(_records(islice(text, _TRIED), separator, quoted))
-        except UserError:
-            return False
+    return max(candidates, key=agreement)
 
-    separator = " " if by_r and by_r[1] == " " else max(separators, key=agreement)
-    if by_r and quoted is not False and not parses(lines) and parses(map(_unescaped, lines)):
-        return _records(map(_unescaped, lines), separator, quoted)
-    if separator == "\t" and quoted is None:  # such files are often written with no quoting
-        tabs = (line.count("\t") for line in islice(lines, _TRIED) if line.strip())
-        if len(set(dropwhile(lambda count: not count, tabs))) == 1 and not parses(lines):
-            quoted = False
-    return _records(lines, separator, quoted)
+
+def _is_padded(top: list[str], separator: str) -> bool:
+    """Whether spaces follow the separators, as in `1, "a"`. Otherwise they belong to the cells."""
+    rows = csv.reader(top, delimiter=separator)
+    has_spaced_quote = any(_SPACED_QUOTE.match(cell) for row in rows for cell in row)
+    return separator == " " or has_spaced_quote or f"{separator} " in top[0].partition('"')[0]
 
 
 def _unescaped(line: str) -> str:
     return line.replace('\\"', '""')
 
 
-def _records(lines: Iterable[str], sep: str, quoted: bool | None) -> Records:
-    """A stray quotation mark must never swallow a row, as it does in pandas' reader."""
-    quoting: Any = csv.QUOTE_NONE if quoted is False else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines, delimiter=sep, quoting=quoting, strict=True, skipinitialspace=True)
-    number, fix = 1, "If such marks are text, set a table's --data.quoted false; if not,"
-    try:
-        for cells in reader:
-            if reader.line_num > number and not quoted:
-                first, *_, last = sep.join(cells).split("\n")
-                kinds = {
-                    tuple(map(is_number, c)) for c in (cells, first.split(sep), last.split(sep))
-                }
-                require(
-                    len(kinds) > 1,
-                    f"Row {number} opens a quotation that row {reader.line_num} closes, yet each"
-                    f" looks like a row of its own. {fix} --data.quoted true.",
-                )
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error:
-        raise UserError(f"Row {number} has a stray quotation mark. {fix} mend the row.") from None
+@dataclass(frozen=True)
+class _Dialect:
+    """pandas' reader lets a stray quotation mark swallow rows, or refuses it without its row."""
+
+    separator: str
+    quoted: bool | None
+    is_padded: bool
+
+    def parses(self, lines: Iterable[str]) -> bool:
+        try:
+            deque(self.records(islice(lines, _TRIED)), maxlen=0)
+        except UserError:
+            return False
+        return True
+
+    def records(self, lines: Iterable[str]) -> Records:
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_NONE if self.quoted is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=self.is_padded,
+            strict=True,
+        )
+        number, fix = 1, "If such marks are text, set a table's --data.quoted false; if not,"
+        try:
+            for cells in reader:
+                spans_lines = reader.line_num > number
+                if spans_lines and not self.quoted and self._ends_look_like_rows(cells):
+                    raise UserError(
+                        f"Row {number} opens a quotation that row {reader.line_num} closes, yet"
+                        f" each looks like a row of its own. {fix} --data.quoted true."
+                    )
+                yield number, cells
+                number = reader.line_num + 1
+        except csv.Error:
+            message = f"Row {number} has a stray quotation mark. {fix} mend the row."
+            raise UserError(message) from None
+
+    def _ends_look_like_rows(self, cells: list[str]) -> bool:
+        """Whether a record's first and last lines each have its numbers in the same places."""
+        first, *_, last = self.separator.join(cells).split("\n")
+        rows = cells, first.split(self.separator), last.split(self.separator)
+        return len({tuple(map(is_number, row)) for row in rows}) == 1

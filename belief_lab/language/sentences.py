@@ -10,8 +10,10 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from belief_lab.errors import require
+from belief_lab.language.conversations import parse_chat, spoken
 from belief_lab.language.framing import Framed, Framing
 from belief_lab.language.models import ModelSource, load_model, loading, whereabouts
 from belief_lab.language.reader import Model
@@ -42,6 +44,12 @@ class Encoded:
     """For each site, (rows, width) in float32, not yet scaled."""
     truncated: np.ndarray
     """(rows,): whether the sentence was cut short."""
+
+
+def plain_text(text: str) -> str:
+    """The text itself or, if it lists a chat's messages, their contents."""
+    chat = parse_chat(text, "A text")
+    return text if chat is None else spoken(chat)
 
 
 def load_encoder(
@@ -113,7 +121,7 @@ def _embeddings(
     prompt, after = encoder.framing.around()
     if encoder.framing.prompt is None:
         prompt = model.prompts.get(model.default_prompt_name) or ""
-    texts = [text + after for text in texts]
+    texts = [plain_text(text) + after for text in texts]
     with fast_products():
         vectors = model.encode(
             texts, prompt=prompt, batch_size=settings.batch_size, show_progress_bar=False
@@ -132,7 +140,8 @@ def frame(
         model.tokenizer is not None,
         f"{encoder.source.location} was trained on a known process and cannot read sentences.",
     )
-    return encoder.framing.tokenize(model.tokenizer, texts, min(settings.max_tokens, model.context))
+    read = [parse_chat(text, "A text") or text for text in texts]
+    return encoder.framing.tokenize(model.tokenizer, read, min(settings.max_tokens, model.context))
 
 
 def padded(rows: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:
@@ -147,20 +156,22 @@ def padded(rows: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:
 def _residuals(
     model: Model, encoder: Encoder, settings: EmbeddingSettings, texts: Sequence[str]
 ) -> Encoded:
-    """The padding is masked, for models such as BERT that attend to later positions."""
-    import torch
-
+    """Every site is read in one pass."""
     framed = frame(model, encoder, settings, texts)
-    lengths = np.array([len(each.tokens) for each in framed])
-    vectors = np.empty((len(encoder.sites), len(texts), model.width), np.float32)
-    for batch in model.batches(lengths, settings.batch_size):
-        tokens, real = padded([framed[n].tokens for n in batch])
-        mask = torch.from_numpy(real).to(model.device, torch.long)
-        streams = model.read(tokens, encoder.sites, attention_mask=mask, use_cache=False)
-        for stored, stream in zip(vectors, streams, strict=True):
-            for n, row in zip(batch, stream.cpu().numpy(), strict=True):
-                first, each = len(framed[n].before), framed[n]
-                own, last = row[first : first + len(each.own)], row[len(each.tokens) - 1]
-                stored[n] = last if encoder.pooling == "last" else own.mean(axis=0)
+    tokens, real = padded([each.tokens for each in framed])
+    weights = np.zeros(real.shape, np.float32)
+    for row, each in zip(weights, framed, strict=True):
+        if encoder.pooling == "last":
+            row[len(each.tokens) - 1] = 1
+        else:
+            row[len(each.before) : len(each.before) + len(each.own)] = 1 / len(each.own)
+    text_of, weight_of = np.nonzero(real)[0], weights[real]
+    vectors = np.zeros((len(encoder.sites), len(texts), model.width), np.float32)
+    for rows, streams in model.scan(tokens, encoder.sites, real, batch_size=settings.batch_size):
+        pooled = np.flatnonzero(weight_of[rows])
+        shares = (weight_of[rows[pooled]], (text_of[rows[pooled]], pooled))
+        pooling = sparse.csr_array(shares, shape=(len(texts), len(rows)))
+        for sums, stream in zip(vectors, streams, strict=True):
+            sums += pooling @ stream.cpu().numpy()
     truncated = np.array([each.truncated for each in framed])
     return Encoded(dict(zip(map(str, encoder.sites), vectors, strict=True)), truncated)

@@ -9,7 +9,7 @@ from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
 from belief_lab.modules.mlp_probes import MlpProbeBank
 from belief_lab.runs.training import fit
 from belief_lab.studies.spectrum.maths.ablation import fit_leace
-from belief_lab.studies.spectrum.maths.holdouts import Labels
+from belief_lab.studies.spectrum.maths.holdouts import Ratings
 from belief_lab.studies.spectrum.maths.linear import score_regression
 from belief_lab.studies.spectrum.maths.scaling import unit_rows
 from belief_lab.studies.spectrum.mlps import failures, train_bank
@@ -97,7 +97,7 @@ def test_leace_removes_a_linear_score_and_leaves_a_curved_one(job):
     centred, settings = x - x.mean(axis=0), MlpSettings(learning_rate=0.01)
 
     def left(score, kind):
-        own = Labels(1000 * score, labels.tier, labels.block)
+        own = Ratings(1000 * score, labels.tier, labels.group)
         bank = train_bank(job, kind, dict.fromkeys(range(3), x), own, holdouts, settings, [], kind)
         return score_regression(own, holdouts, bank.test_predictions()).r2
 

@@ -72,7 +72,7 @@ def _unseen(path: str, other: Rated, probed: Rated) -> np.ndarray:
     ]
     require(kinds[0] == kinds[1], f"{path} holds {kinds[0]}, and the probes read {kinds[1]}.")
     if probed.texts and other.texts:
-        content = near_copies([*probed.texts, *other.texts]).ids
+        content = near_copies([*probed.captions(), *other.captions()]).ids
     else:
         content = number_keys([*probed.contents(), *other.contents()])
     seen, own = np.split(content, [len(probed.rows)])

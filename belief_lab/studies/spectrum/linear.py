@@ -14,15 +14,15 @@ from belief_lab.studies.spectrum.maths.layers import Sweep, sweep_layers
 from belief_lab.studies.spectrum.maths.lexical import Lexicon, Terms, choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.maths.metrics import spread
 from belief_lab.studies.spectrum.maths.penalties import Penalty
+from belief_lab.studies.spectrum.maths.probing import LinearResults, probe_splits
 from belief_lab.studies.spectrum.maths.scaling import centre_of
-from belief_lab.studies.spectrum.maths.study import Findings, study
 from belief_lab.studies.spectrum.results import Leace
-from belief_lab.studies.spectrum.settings import LayerSettings, ProbeSettings
+from belief_lab.studies.spectrum.settings import LayerSettings, LinearProbeSettings
 from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors
 
 
 class LinearProbes(Stage):
-    findings = as_json(tuple[Findings, Leace])
+    results = as_json(tuple[LinearResults, Leace])
     predictions = as_named_arrays()
     """By probe, those for each split's test rows in turn."""
 
@@ -42,12 +42,12 @@ class FinalProbe(Stage):
 
 @stage("linear_probes")
 def probe_linearly(
-    job: Job, out: LinearProbes, *, vectors: Vectors, splits: Splits, settings: ProbeSettings
+    job: Job, out: LinearProbes, *, vectors: Vectors, splits: Splits, settings: LinearProbeSettings
 ) -> None:
     """Every representation gets the same shuffles, as it gets the same splits."""
     labels, holdouts = splits.read()
     features = vectors.features()
-    findings, fits = study(
+    results, fits = probe_splits(
         features,
         labels,
         holdouts,
@@ -62,7 +62,7 @@ def probe_linearly(
         x = features(holdout)
         erasure = fit_leace(x[holdout.train], labels.score[holdout.train])
         erased[n] = refit_r2(x, holdout, labels.score, erasure, fits[n].alpha)
-    out.findings.write((findings, Leace(erased.mean(), spread(erased))))
+    out.results.write((results, Leace(erased.mean(), spread(erased))))
     predictions = {
         "ridge": np.concatenate([fit.score for fit in fits]),
         "logistic": np.concatenate([fit.tier for fit in fits]),
@@ -90,7 +90,7 @@ def compare_layers(
     sweep = sweep_layers(
         ((s, embedding.rows(s)[rows]) for s in console.track(sites, "layers")),
         labels,
-        make_holdouts(labels.block, settings.splits, parts, job.rng("splits")),
+        make_holdouts(labels.group, settings.splits, parts, job.rng("splits")),
         alpha=alpha,
         c=c,
         centre=centre,
@@ -108,7 +108,7 @@ def fit_final_probe(
     labels, _ = splits.read()
     probe = freeze(vectors.whole(), labels, alpha, c)
     if vectors.site is None:
-        texts = vectors.stage.texts.read()
+        texts = vectors.stage.plain_texts()
         lexicon = fit_lexicon(texts, choose_terms(texts))
         out.terms.write(lexicon.terms)
         out.kind.write(lexicon.kind)

@@ -12,11 +12,12 @@ from sklearn.metrics import cohen_kappa_score, r2_score
 from belief_lab.errors import require
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, derive_seed, stage
+from belief_lab.stats.arrays import Matrix
 from belief_lab.studies.spectrum.maths.ablation import fit_ablation, fit_leace
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings, inner_holdouts
 from belief_lab.studies.spectrum.maths.linear import score_classification, score_regression
 from belief_lab.studies.spectrum.maths.locality import error_locality
-from belief_lab.studies.spectrum.results import Failures, Probing
+from belief_lab.studies.spectrum.results import MlpFailures, RepresentationResult
 from belief_lab.studies.spectrum.settings import MlpSettings
 from belief_lab.studies.spectrum.vectors import Splits, Vectors
 
@@ -76,7 +77,7 @@ def train_bank(
     job: Job,
     kind: str,
     features: dict[int, Matrix],
-    labels: Labels,
+    labels: Ratings,
     holdouts: Sequence[Holdout],
     settings: MlpSettings,
     alphas: Sequence[float],
@@ -90,7 +91,7 @@ def train_bank(
     tasks = []
     for n, x in features.items():
         rng = job.rng("stopping rows", n)
-        [inner] = inner_holdouts(labels.block, holdouts[n].train, 1, STOPPING_PARTS, rng)
+        [inner] = inner_holdouts(labels.group, holdouts[n].train, 1, STOPPING_PARTS, rng)
         targets = labels.tier if kind == "classifier" else labels.score
         seed = derive_seed(job.seed, "mlp", n)
         task = ProbeTask(x, targets, inner.train, inner.test, holdouts[n].test, seed)
@@ -120,7 +121,9 @@ def train_bank(
     return bank
 
 
-def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
+def with_mlps(
+    found: RepresentationResult, mlps: MlpPredictions, splits: Splits
+) -> RepresentationResult:
     """Add the held-out figures of each kind, and the locality of the classifier's errors."""
     labels, holdouts = splits.read()
     tier = score_classification(labels, holdouts, mlps.read("classifier"))
@@ -141,9 +144,9 @@ def with_mlps(found: Probing, mlps: MlpPredictions, splits: Splits) -> Probing:
 
 
 def failures(
-    labels: Labels, holdouts: Sequence[Holdout], scores: list[np.ndarray], tiers: list[np.ndarray]
-) -> Failures:
-    failed = Failures([], [])
+    labels: Ratings, holdouts: Sequence[Holdout], scores: list[np.ndarray], tiers: list[np.ndarray]
+) -> MlpFailures:
+    failed = MlpFailures(regressor=[], classifier=[])
     for n, holdout in enumerate(holdouts):
         truth = labels.take(holdout.test)
         if r2_score(truth.score, scores[n]) < LEARNED:

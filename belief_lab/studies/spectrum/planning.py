@@ -7,7 +7,7 @@ from pathlib import Path
 from belief_lab.errors import UserError, require
 from belief_lab.language.framing import Framing
 from belief_lab.language.models import config_file, load_tokenizer, model_source
-from belief_lab.language.sentences import Encoder
+from belief_lab.language.sentences import Encoder, plain_text
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import read_sizes
 from belief_lab.runs.limits import GB, Plan
@@ -43,20 +43,21 @@ def encoder_of(name: str, model: Representation) -> Encoder:
 
 def plan(config: SpectrumConfig) -> Plan:
     rated, others = read_files(config)
-    holdouts = draw_splits(rated.labels.block, config.splits, config.seed)
+    holdouts = draw_splits(rated.labels.group, config.splits, config.seed)
     check_holdouts(rated.labels, holdouts, rated.tiers)
     names, lines = config.names, rated.describe()
+    models = {name: f"{name} ({each.model})" for name, each in config.models.items()}
     if rated.texts and config.tfidf:
-        kind = choose_terms(rated.texts)
-        for holdout in holdouts[: 1 + SMALL_FILE // len(rated.texts)]:
-            fit_lexicon([rated.texts[n] for n in holdout.train], kind)
-        lines += ["TF-IDF counts runs of characters, since few texts share a word."] * (
-            kind != "words"
-        )
+        texts = list(map(plain_text, rated.texts))
+        kind = choose_terms(texts)
+        for holdout in holdouts[: 1 + SMALL_FILE // len(texts)]:
+            fit_lexicon([texts[n] for n in holdout.train], kind)
+        if kind != "words":
+            lines.append("TF-IDF counts runs of characters, since few texts share a word.")
     lines += [other.describe() for other in others]
     lines.append(
-        f"Probing {', '.join(names)} on {config.splits.count} splits, with"
-        f" {config.probes.permutations} permutations."
+        f"Probing {', '.join(models.get(name, name) for name in names)} on"
+        f" {config.splits.count} splits, with {config.probes.permutations} permutations."
     )
     lines += [f"Steering {name}, with {judge} as judge." for name, judge in config.judges.items()]
     widths = [0 if rated.vectors is None else rated.vectors.shape[1]]
@@ -70,7 +71,7 @@ def plan(config: SpectrumConfig) -> Plan:
                 sites_of(name, representation)
             lines.append(f"The size of {representation.model} was not found, and is left out.")
             continue
-        _check_reading(name, representation, config)
+        _check_reading(name, representation, config, rated.has_chats)
         widths.append(shape.width)
         stored += shape.width * max(1, len(sites_of(name, representation)))
         context = min(config.embedding.max_tokens, shape.context or config.embedding.max_tokens)
@@ -79,18 +80,27 @@ def plan(config: SpectrumConfig) -> Plan:
     probing = (
         64 * rows * width + 64 * min(rows, width) ** 2 + 80 * rows * config.probes.permutations
     )
-    swept = any(model.layer_sweep for model in config.models.values())
-    probing += swept * 40 * min(rows, config.layers.max_rows) ** 2
-    probing += config.mlp.enabled * 24 * width * config.mlp.hidden[0]
+    if any(model.layer_sweep for model in config.models.values()):
+        probing += 40 * min(rows, config.layers.max_rows) ** 2
+    if config.mlp.enabled:
+        probing += 24 * width * config.mlp.hidden[0]
     disk = 4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
     disk += len(names) * (0.05 * GB + 200 * rows * config.splits.count)
     plan = replace(plan_work(config.trainer, device=0, host=probing), lines=lines, disk=disk)
     return reduce(Plan.then, readings, plan)
 
 
-def _check_reading(name: str, model: Representation, config: SpectrumConfig) -> None:
+def _check_reading(
+    name: str, model: Representation, config: SpectrumConfig, has_chats: bool
+) -> None:
     if model.chat:
         Framing(chat=True).around(load_tokenizer(model_source(model.model)))
+    if has_chats and model.site:
+        require(
+            load_tokenizer(model_source(model.model)).chat_template,
+            f"The texts are lists of messages, and {model.model} has no chat template. Name an"
+            f" instruction-tuned model in representations.{name}.model, or drop it.",
+        )
     if name in config.judges:
         classes = read_json(config_file(model.model)).get("architectures") or []
         require(

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import re
-import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -12,37 +10,39 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from belief_lab.datamodules.columns import NONE
 from belief_lab.datamodules.limits import TOP_ROWS
-from belief_lab.datamodules.numbers import as_number, is_number, read_scores
+from belief_lab.datamodules.numbers import is_number, read_scores
 from belief_lab.datamodules.table_files import read_grid
 from belief_lab.datamodules.tables import (
     BUNDLED,
     BUNDLED_NOTE,
-    Table,
+    DataTable,
     folded,
-    label_key,
     listed_rows,
     read_table,
 )
 from belief_lab.errors import UserError, require
+from belief_lab.language.sentences import plain_text
 from belief_lab.settings.sentences import RatedDataSettings
-from belief_lab.stats.groups import Groups, number_keys
-from belief_lab.studies.spectrum.maths.holdouts import MAX_TIERS, MIN_ROWS, Labels
+from belief_lab.stats.groups import Groups
+from belief_lab.studies.spectrum.maths.holdouts import MIN_ROWS, Ratings
 from belief_lab.studies.spectrum.maths.tiers import digits_to_tell_apart, quantile_tiers
 from belief_lab.studies.spectrum.maths.vectors import fingerprints, rate_vectors
+from belief_lab.studies.spectrum.tier_names import listed_tiers, order_tiers
 
 BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of the score."
 RANKED_NOTE = "There are no scores in the data, so the score is the tier's rank, from 0."
+CHATS_NOTE = (
+    "Texts that list messages are chats. A language model reads them in its own template, and any"
+    " other representation reads their contents."
+)
 MAX_ROWS = 100_000
-MAX_CHARACTERS = 20_000
+MAX_CHARACTERS = 100_000
 MAX_ARRAY_BYTES = 4_000_000_000
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "."}
 COMMON_MARKER = 0.2
-NUMBERED = re.compile(r"(\D*?)((?:(?<![^\W_])[-−+])?\d+(?:\.\d+)?)(\D*)")
-"""A dash after a letter, as in `level-2`, is a hyphen; elsewhere it is a minus."""
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -52,7 +52,7 @@ class Rated:
 
     texts: list[str] | None
     vectors: np.ndarray | None
-    labels: Labels
+    labels: Ratings
     tiers: list[str]
     rows: list[int]
     """Each row's number in its file."""
@@ -71,7 +71,7 @@ class Rated:
             return self
         kept = np.sort(rng.permutation(len(self.rows))[:count])
         groups, tiers = self.groups.take(kept), self.tiers
-        labels = replace(self.labels.take(kept), block=groups.ids)
+        labels = replace(self.labels.take(kept), group=groups.ids)
         if BINNED_NOTE in self.notes:
             tier, tiers = quantile_tiers(labels.score, bins)
             labels = replace(labels, tier=tier)
@@ -83,6 +83,16 @@ class Rated:
         note = f"A random {count:,} of these {len(self.rows):,} rows are used."
         rows, repeated = [self.rows[n] for n in kept], count - len(set(taken.contents()))
         return replace(taken, rows=rows, repeated=repeated, notes=[*self.notes, note])
+
+    @property
+    def has_chats(self) -> bool:
+        return CHATS_NOTE in self.notes
+
+    def captions(self) -> list[str]:
+        """What a picture shows for each row."""
+        if self.texts is None:
+            return [f"row {row}" for row in self.rows]
+        return list(map(plain_text, self.texts))
 
     def contents(self) -> Sequence[Hashable]:
         """For each row, a key that its repeats share."""
@@ -138,7 +148,7 @@ def names_in(file: RatedDataSettings, other: RatedDataSettings) -> dict[str, Any
     shared = {n: v for n, v in columns.items() if v and folded(str(v).replace("_", " ")) in known}
     if folded(str(other.group_column)) == NONE:  # one file's independence says nothing of another's
         shared.pop("group_column", None)
-    tiers = {folded(str(name)) for name in _as_list(other.tier_order or [])}
+    tiers = set(map(folded, listed_tiers(other.tier_order)))
     if tiers and tiers <= {folded(cell) for row in table.rows for cell in row.cells}:
         shared["tier_order"] = other.tier_order
     return shared
@@ -148,7 +158,7 @@ def _path(settings: RatedDataSettings) -> Path:
     return BUNDLED if settings.path is None else Path(settings.path).expanduser()
 
 
-def _table(settings: RatedDataSettings) -> Table:
+def _table(settings: RatedDataSettings) -> DataTable:
     roles = {
         "text": settings.text_column,
         "score": settings.score_column,
@@ -202,164 +212,105 @@ def _check_rows(count: int) -> None:
     require(count <= MAX_ROWS, f"It has over {MAX_ROWS:,} rows, the limit; use a sample.")
 
 
-def _read_sentences(layout: Table, settings: RatedDataSettings, bundled: bool) -> Rated:
-    layout.require_any("ratings", "score", "tier")
-    _check_rows(len(layout.rows))
+def _read_sentences(whole: DataTable, settings: RatedDataSettings, bundled: bool) -> Rated:
+    whole.require_any("ratings", "score", "tier")
+    _check_rows(len(whole.rows))
+    listed = listed_tiers(settings.tier_order)
+    table, lacking = _complete_rows(whole, listed)
     notes = [BUNDLED_NOTE] if bundled else []
-    notes += layout.notes()
-    rows, lacking = _complete(layout, settings.tier_order)
+    notes += table.notes()
     notes += [f"Skipped for having no {role}: {listed_rows(n)}." for role, n in lacking.items()]
-    numbers = [row.number for row in rows]
-    cells = {role: [row.cells[n] for row in rows] for role, n in layout.columns.items()}
-    texts = [_text(cell, number) for cell, number in zip(cells["text"], numbers, strict=True)]
-    score = None
-    if "score" in cells:
-        score = np.array(read_scores(cells["score"], numbers, settings.decimal))
+    texts, score, given_tiers = _texts(table), None, None
+    if "score" in table.columns:
+        score = np.array(read_scores(table.cells("score"), table.numbers, settings.decimal))
     require(
-        len(rows) >= MIN_ROWS,
-        f"It has {len(rows)} usable row(s), and probing needs {MIN_ROWS}. {' '.join(notes)}",
+        len(texts) >= MIN_ROWS,
+        f"It has {len(texts)} usable row(s), and probing needs {MIN_ROWS}. {' '.join(notes)}",
     )
     require(
         folded(texts[-1]).rstrip(":") not in TOTALS,
-        f"Row {numbers[-1]}, {texts[-1]!r}, looks like a summary of the others. Remove it, or"
-        " move it up if it is a sentence.",
+        f"Row {table.numbers[-1]}, {texts[-1]!r}, looks like a summary of the others. Remove it,"
+        " or move it up if it is a sentence.",
     )
-    if "tier" in cells:
-        tier, tiers, note = _order_tiers(cells["tier"], numbers, score, settings.tier_order)
-        notes.append(note)
+    if "tier" in table.columns:
+        ordered = order_tiers(table.cells("tier"), table.numbers, score, listed)
+        tier, tiers, given_tiers = ordered.ranks, ordered.names, ordered.ranks
+        notes.append(ordered.note)
         if score is None:
             notes.append(RANKED_NOTE)
             score = tier.astype(float)
     else:
-        require(not settings.tier_order, "data.tier_order is set, but there is no tier column.")
-        assert score is not None  # a layout has one or the other
+        require(not listed, "data.tier_order is set, but there is no tier column.")
+        assert score is not None  # the table has one or the other
         tier, tiers = quantile_tiers(score, settings.bins)
         notes.append(BINNED_NOTE)
-    given_tiers = tier if "tier" in cells else None
-    groups = layout.take(rows).groups(texts, score, categorical=False, tiers=given_tiers)
+    words = list(map(plain_text, texts))
+    if words != texts:
+        notes.append(CHATS_NOTE)
+    groups = table.groups(words, score, categorical=False, tiers=given_tiers)
     return Rated(
         texts=texts,
         vectors=None,
-        labels=Labels(score, tier, groups.ids),
+        labels=Ratings(score, tier, groups.ids),
         tiers=tiers,
-        rows=numbers,
+        rows=table.numbers,
         repeated=len(texts) - len(set(map(folded, texts))),
         skipped=sorted(number for numbers in lacking.values() for number in numbers),
         notes=notes,
         groups=groups,
-        grouped="group" in cells,
+        grouped="group" in table.columns,
         bundled=bundled,
     )
 
 
-def _complete(
-    layout: Table, tier_order: str | Sequence | None
-) -> tuple[list, dict[str, list[int]]]:
+def _complete_rows(table: DataTable, listed: list[str]) -> tuple[DataTable, dict[str, list[int]]]:
     """The rows that have every cell, and the numbers of the others by what they lack.
 
     `none` is a usual lowest tier, and so is `-` beside `+`. Any marker is a tier if it is listed.
     """
-    tiers = {"none", *(folded(str(name)) for name in _as_list(tier_order or []))}
-    if "tier" in layout.columns and "+" in {r.cells[layout.columns["tier"]] for r in layout.rows}:
+    tiers = {"none", *map(folded, listed)}
+    if "tier" in table.columns and "+" in table.cells("tier"):
         tiers.add("-")
     markers = {"score": MISSING, "tier": MISSING - tiers}
-    rows: list = []
+    complete = []
     lacking: dict[str, list[int]] = {}
-    for row in layout.rows:
-        for role, position in layout.columns.items():
+    for row in table.rows:
+        for role, position in table.columns.items():
             cell = row.cells[position]
             if not cell or cell.casefold() in markers.get(role, ()):
                 lacking.setdefault(role, []).append(row.number)
                 break
         else:
-            rows.append(row)
-    if not tier_order and "tier" in lacking:
-        _refuse_common_marker(layout)
-    return rows, lacking
+            complete.append(row)
+    if "tier" in lacking and not listed:
+        _refuse_common_marker(table.cells("tier"))
+    return table.take(complete), lacking
 
 
-def _refuse_common_marker(layout: Table) -> None:
+def _refuse_common_marker(cells: list[str]) -> None:
     """`null` between negative and positive, or `NA` beside a code like `PA`, may be a tier."""
-    counts = Counter(row.cells[layout.columns["tier"]] for row in layout.rows)
+    counts = Counter(cells)
     codes = [name for name in counts if len(name) == 2 and name.isalpha() and name.isupper()]
-    for marker in ["null", "Null", *["NA"] * (len(codes) > 1)]:
+    doubtful = ["null", "Null", "NA"] if len(codes) > 1 else ["null", "Null"]
+    for marker in doubtful:
         require(
-            (count := counts[marker]) < COMMON_MARKER * len(layout.rows),
-            f"{count:,} rows have the tier {marker!r}, which may mean that it is missing. List the"
-            " tiers in --data.tier_order: with it if it is one, or without it to skip those rows.",
+            counts[marker] < COMMON_MARKER * len(cells),
+            f"{counts[marker]:,} rows have the tier {marker!r}, which may mean that it is missing."
+            " List the tiers in --data.tier_order: with it if it is one, or without it to skip"
+            " those rows.",
         )
 
 
-def _text(cell: str, number: int) -> str:
-    require(
-        len(cell) <= MAX_CHARACTERS,
-        f"Row {number} has a text of {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}.",
-    )
-    try:
-        cell.encode()
-    except UnicodeEncodeError:
-        raise UserError(f"Row {number} holds half of a Unicode character; mend it.") from None
-    return unicodedata.normalize("NFC", cell)
-
-
-def _tier_key(name: str) -> str | float:
-    return as_number(name) if is_number(name) else label_key(name)
-
-
-def _order_tiers(
-    cells: list[str], rows: list[int], score: np.ndarray | None, given: str | Sequence | None
-) -> tuple[np.ndarray, list[str], str]:
-    """Each row's tier, the tiers' names as most often spelt, and how they were ordered."""
-    keys = [_tier_key(cell) for cell in cells]
-    names: dict[str | float, str] = {}
-    for cell, _ in Counter(cells).most_common():
-        names.setdefault(_tier_key(cell), cell)
-    require(
-        len(names) <= MAX_TIERS,
-        f"It has {len(names):,} tiers; the limit is {MAX_TIERS}. Check --data.tier_column, or set"
-        " it to none to bin the scores.",
-    )
-    if given:
-        wanted = dict.fromkeys(_tier_key(str(name).strip()) for name in _as_list(given))
-        for key, row in zip(keys, rows, strict=True):
-            require(key in wanted, f"Row {row} has the tier {names[key]!r}; add it to tier_order.")
-        unused = [str(key) for key in wanted if key not in names]
-        require(not unused, f"No row has the tier {', '.join(unused)}; drop it from tier_order.")
-        order, how = list(wanted), "as given"
-    elif all(isinstance(key, float) for key in names):
-        order, how = sorted(names), "by their numbers"
-    elif score is None and (numbered := _by_number_within(list(names))):
-        order, how = numbered, "by the numbers in their names"
-    else:
-        listed = ", ".join(names.values())
-        unknown = f"The order of the tiers ({listed}) is not known"
-        fix = "List them from low to high, like --data.tier_order low,mid,high."
-        if score is None:
-            raise UserError(f"{unknown}, as there are no scores. {fix}")
-        index = number_keys(keys)
-        means = np.bincount(index, score) / np.bincount(index)
-        require(len(set(means)) == len(means), f"{unknown}: two have the same mean score. {fix}")
-        seen = list(dict.fromkeys(keys))
-        order, how = [seen[n] for n in np.argsort(means)], "by their mean score"
-    tier = np.array([order.index(key) for key in keys])
-    return tier, [names[key] for key in order], f"Tiers are ordered {how}."
-
-
-def _by_number_within(keys: list[str | float]) -> list[str | float] | None:
-    """Names that differ in one number alone, like `__label__1` or `2 stars`, in its order."""
-    found = [NUMBERED.fullmatch(str(key)) for key in keys]
-    parts = [(match[1], as_number(match[2]), match[3]) for match in found if match]
-    frames = {(before, after.removesuffix("s")) for before, _, after in parts}
-    numbers = [number for _, number, _ in parts]
-    if len(frames) != 1 or len(set(numbers)) != len(keys):
-        return None
-    return [keys[n] for n in np.argsort(numbers)]
-
-
-def _as_list(order: str | Sequence) -> Sequence:
-    if not isinstance(order, str):
-        return order
-    try:  # BaseLoader keeps `no` and `1` as they are written
-        return yaml.load(f"[{order.strip().strip('[]')}]", yaml.BaseLoader)
-    except yaml.YAMLError:
-        return order.split(",")
+def _texts(table: DataTable) -> list[str]:
+    """A chat is kept as the JSON of its messages."""
+    texts = [
+        text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
+        for text in table.texts()
+    ]
+    for text, number in zip(texts, table.numbers, strict=True):
+        require(
+            len(text) <= MAX_CHARACTERS,
+            f"Row {number} has a text of {len(text):,} characters; the limit is"
+            f" {MAX_CHARACTERS:,}.",
+        )
+    return texts

@@ -1,9 +1,11 @@
 """What a spectrum run finds. These are the keys of its `results.json`."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from belief_lab.runs.results import INLINE, Joined
 from belief_lab.stats.arrays import Absent, Array
+from belief_lab.stats.claims import Claim
 from belief_lab.studies.spectrum.maths.doses import DoseResponse
 from belief_lab.studies.spectrum.maths.layers import Sweep
 from belief_lab.studies.spectrum.maths.lexical import Terms
@@ -14,27 +16,29 @@ from belief_lab.studies.spectrum.maths.linear import (
     RidgeScores,
 )
 from belief_lab.studies.spectrum.maths.locality import Locality
-from belief_lab.studies.spectrum.maths.metrics import Gain
+from belief_lab.studies.spectrum.maths.metrics import PairedGain
 from belief_lab.studies.spectrum.maths.order import TierOrder
-from belief_lab.studies.spectrum.maths.study import Ablation, Permutation
+from belief_lab.studies.spectrum.maths.probing import Ablation, Permutation
 from belief_lab.studies.spectrum.maths.transfer import Agreement
-from belief_lab.studies.spectrum.settings import MlpSettings, ProbeSettings, SplitSettings
+from belief_lab.studies.spectrum.settings import LinearProbeSettings, MlpSettings, SplitSettings
 
 
 @dataclass(frozen=True)
-class Reading:
+class ModelReading:
     """How a model read the sentences."""
 
     model: str
     revision: str
     site: str | None
-    pooling: str | None
+    pooling: Literal["last", "mean"] | None
     max_tokens: int
     start_token: bool | None
     prompt: str | None
     chat: bool
     truncated: int
     layer_sweep: Absent[Sweep] = None
+    declared_start: Absent[bool] = None
+    """Whether the start token was chosen as formats 1 and 2 chose it."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class NoClassification:
 
 
 @dataclass(frozen=True)
-class Failures:
+class MlpFailures:
     """Splits whose MLP did hardly better than a constant on the test rows. They still count."""
 
     regressor: list[int]
@@ -82,14 +86,14 @@ class Transfer(Joined):
 
 
 @dataclass(frozen=True)
-class Example:
+class SteeredText:
     dose: float
     text: str
     rating: float
 
 
 @dataclass(frozen=True)
-class Steering(Joined):
+class SteeringResult(Joined):
     """Responses are in standard deviations of the ratings."""
 
     curve: DoseResponse = field(metadata=INLINE)
@@ -97,15 +101,15 @@ class Steering(Joined):
     prompts: int
     step_norm: float
     """Of a dose of 1."""
-    examples: list[list[Example]]
+    examples: list[list[SteeredText]]
     """The first prompts, each at the lowest dose, none and the highest."""
 
 
-@dataclass(frozen=True)
-class Probing(Joined):
-    """All that is found in one representation."""
-
-    reading: Reading | None = field(metadata=INLINE)
+@dataclass(frozen=True, kw_only=True)
+class RepresentationResult(Joined):
+    reading: ModelReading | None = field(metadata=INLINE)
+    claims: dict[str, Claim]
+    """`decodable` and `ordered`; where they apply, `beyond_tfidf`, `transfers_N` and `steers`."""
     ridge: RidgeScores
     logistic: LogisticScores
     locality: Locality
@@ -119,14 +123,26 @@ class Probing(Joined):
     mlp_classifier: Classification | NoClassification = NoClassification()
     mlp_locality: Locality | None = None
     mlp_reason: str | None = "mlp.enabled is false"
-    mlp_failures: Failures | None = None
-    gain_over_tfidf: Absent[dict[str, Gain]] = None
+    mlp_failures: MlpFailures | None = None
+    gain_over_tfidf: Absent[dict[str, PairedGain]] = None
     transfer: list[Transfer] = field(default_factory=list)
-    steering: Steering | None = None
+    steering: SteeringResult | None = None
+
+    @property
+    def score_probes(self) -> dict[str, Regression]:
+        """Those that were trained, by their keys."""
+        probes = {"ridge": self.ridge, "mlp_regressor": self.mlp_regressor}
+        return {key: each for key, each in probes.items() if isinstance(each, Regression)}
+
+    @property
+    def tier_probes(self) -> dict[str, Classification]:
+        """Those that were trained, by their keys."""
+        probes = {"logistic": self.logistic, "mlp_classifier": self.mlp_classifier}
+        return {key: each for key, each in probes.items() if isinstance(each, Classification)}
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairedDifference:
     """Ridge's R² in `a` less that in `b`, on the same splits, and its 95% interval."""
 
     a: str
@@ -135,8 +151,9 @@ class Comparison:
     interval: tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Data:
+@dataclass(frozen=True, kw_only=True)
+class RatedData:
+    file: str | None
     bundled: bool
     notes: list[str]
     repeated: int
@@ -144,14 +161,14 @@ class Data:
     tier_sizes: Array
     grouped: bool
     """Whether the file names its groups."""
-    groups: list[str] = field(default_factory=list)
+    groups: list[str]
     """Which rows were kept together, and why."""
 
 
 @dataclass(frozen=True)
 class Protocol:
     splits: SplitSettings
-    probes: ProbeSettings
+    probes: LinearProbeSettings
     mlp: MlpSettings
 
 
@@ -159,7 +176,7 @@ class Protocol:
 class Results:
     n_rows: int
     tiers: list[str]
-    data: Data
+    data: RatedData
     protocol: Protocol
-    representations: dict[str, Probing]
-    comparisons: list[Comparison]
+    representations: dict[str, RepresentationResult]
+    comparisons: list[PairedDifference]

@@ -16,7 +16,7 @@ VECTORS = "vectors"
 
 
 @section
-class DataSettings(RatedDataSettings):
+class SpectrumDataSettings(RatedDataSettings):
     """The rated sentences. Columns go by name, or by position from 0; `none` leaves one out."""
 
     rows: int | None = Field(default=None, ge=20)
@@ -72,7 +72,7 @@ class SplitSettings:
 
 
 @section
-class ProbeSettings:
+class LinearProbeSettings:
     """The linear probes and their tests."""
 
     alpha: float | Literal["auto"] = "auto"
@@ -108,15 +108,15 @@ class DoseSettings:
     """The representation whose probe rates the texts; if unset, one of another model."""
     doses: tuple[float, ...] = (2.0, 4.0, 8.0)
     """Each is tried both ways. A dose of 1 moves the probe by the ratings' standard deviation."""
-    prompts: int = Field(default=32, ge=4)
-    """Rated sentences whose openings are continued."""
+    prompts: int = Field(default=160, ge=4, le=100_000)
+    """Openings of rated sentences that are continued. In a small file, some come twice."""
     opening: int = Field(default=3, ge=1)
     """Tokens of a sentence that are kept."""
     tokens: int = Field(default=20, ge=1)
     """Tokens that are written."""
     directions: int = Field(default=10, ge=3, le=1000)
     """Random directions, each tried at the largest dose."""
-    batch_size: int = Field(default=64, ge=1)
+    batch_size: int = Field(default=256, ge=1)
     """Texts written at once."""
 
     def __post_init__(self) -> None:
@@ -180,14 +180,14 @@ class SpectrumConfig(Config):
 
     pipeline: str = "spectrum"
     """Which study to run."""
-    data: DataSettings = field(default_factory=DataSettings)
+    data: SpectrumDataSettings = field(default_factory=SpectrumDataSettings)
     representations: dict[str, Representation | None] = field(default_factory=dict)
     """By name: model, and optionally site, pooling, prompt and others. null drops one."""
     tfidf: bool = True
     """Whether to run the TF-IDF baseline."""
     embedding: EmbeddingSettings = field(default_factory=EmbeddingSettings)
     splits: SplitSettings = field(default_factory=SplitSettings)
-    probes: ProbeSettings = field(default_factory=ProbeSettings)
+    probes: LinearProbeSettings = field(default_factory=LinearProbeSettings)
     mlp: MlpSettings = field(default_factory=MlpSettings)
     layers: LayerSettings = field(default_factory=LayerSettings)
     umap: UmapSettings = field(default_factory=UmapSettings)
@@ -224,7 +224,9 @@ class SpectrumConfig(Config):
 
     @property
     def names(self) -> list[str]:
-        return [VECTORS] if self.has_vectors else [*self.models, *[TFIDF] * self.tfidf]
+        if self.has_vectors:
+            return [VECTORS]
+        return [*self.models, TFIDF] if self.tfidf else list(self.models)
 
     @property
     def judges(self) -> dict[str, str]:
@@ -233,9 +235,12 @@ class SpectrumConfig(Config):
         A model could pass its own probe with text that means nothing to any other reader.
         """
         models, wanted, judges = self.models, self.steering.judge, {}
-        for name in (name for name in models if models[name].site and self.steering.enabled):
+        steered = [name for name in models if models[name].site] if self.steering.enabled else []
+        for name in steered:
             others = [other for other in models if models[other].model != models[name].model]
-            others = sorted(others, key=lambda n: bool(models[n].site)) + [TFIDF] * self.tfidf
+            others.sort(key=lambda other: models[other].site is not None)
+            if self.tfidf:
+                others.append(TFIDF)
             require(
                 others, f"Steering {name} needs another model to rate its texts, or --tfidf true."
             )

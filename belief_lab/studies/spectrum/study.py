@@ -1,43 +1,43 @@
 """The spectrum study: rated sentences → representations → probes → tests → transfer → steering."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
-from belief_lab.language.sentences import OUTPUT, Encoder
+from belief_lab.language.sentences import OUTPUT, Encoder, plain_text
 from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
-from belief_lab.runs.results import dumped
 from belief_lab.runs.stages import Source
+from belief_lab.stats.arrays import Matrix
+from belief_lab.stats.claims import Claim
 from belief_lab.studies.spectrum import vectors as stored
+from belief_lab.studies.spectrum.comparing import compare, settle_claims
 from belief_lab.studies.spectrum.files import OtherFile, read_files
-from belief_lab.studies.spectrum.findings import headlines, summary
+from belief_lab.studies.spectrum.findings import findings
 from belief_lab.studies.spectrum.linear import compare_layers, fit_final_probe, probe_linearly
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
-from belief_lab.studies.spectrum.maths.metrics import Gain, paired_gain
+from belief_lab.studies.spectrum.maths.layers import Sweep
 from belief_lab.studies.spectrum.maths.transfer import agreement
 from belief_lab.studies.spectrum.mlps import probe_with_mlps, with_mlps
-from belief_lab.studies.spectrum.outputs import OUTPUTS, Probed, write_outputs
+from belief_lab.studies.spectrum.outputs import OUTPUTS, ProbeStages, write_outputs
 from belief_lab.studies.spectrum.pictures import draw_maps, log_projector
 from belief_lab.studies.spectrum.planning import encoder_of, plan
 from belief_lab.studies.spectrum.rated import Rated
 from belief_lab.studies.spectrum.results import (
-    Comparison,
-    Data,
     Erased,
-    Probing,
+    ModelReading,
     Protocol,
-    Reading,
+    RatedData,
+    RepresentationResult,
     Results,
     Transfer,
 )
 from belief_lab.studies.spectrum.settings import TFIDF, VECTORS, SpectrumConfig
-from belief_lab.studies.spectrum.steering import Steered, judge_writing, write_pushed
+from belief_lab.studies.spectrum.steering import Steered, judge_texts, write_pushed
+from belief_lab.studies.spectrum.tables import headlines
 from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors
 
-__all__ = ["OUTPUTS", "headlines", "plan", "run", "summary"]
+__all__ = ["OUTPUTS", "findings", "headlines", "plan", "run"]
 
 
 def run(config: SpectrumConfig, run: Run) -> Results:
@@ -46,36 +46,31 @@ def run(config: SpectrumConfig, run: Run) -> Results:
     encoders = {name: encoder_of(name, model) for name, model in config.models.items()}
     study = _Study(config, run, rated, splits, encoders)
     probed = {name: study.probe(name, *each) for name, each in study.represent().items()}
+    found = {name: study.transfer(name, stages, others) for name, stages in probed.items()}
     steered = {name: study.steer(name, judge, probed) for name, judge in config.judges.items()}
-    found = {
-        name: replace(
-            each.found,
-            transfer=[study.transfer(name, each, n, other) for n, other in enumerate(others, 1)],
-            steering=steered[name].found if name in steered else None,
-        )
-        for name, each in probed.items()
-    }
-    for name in found.keys() - {TFIDF} if TFIDF in found else ():
-        gains = _gains(found[name], found[TFIDF], splits)
-        found[name] = replace(found[name], gain_over_tfidf=gains)
-    comparisons = []
-    for a, b in combinations(found, 2):
-        gain = _gains(found[a], found[b], splits)["ridge_r2"]
-        comparisons.append(Comparison(a, b, gain.mean, (gain.low, gain.high)))
-    sizes = np.bincount(rated.labels.tier)
-    notes = rated.notes + [other.describe() for other in others]
-    data = Data(
+    for name, each in steered.items():
+        claims = found[name].claims | {"steers": each.result.curve.claim()}
+        found[name] = replace(found[name], steering=each.result, claims=claims)
+    found, differences = compare(found, *splits.read())
+    data = RatedData(
+        file=config.data.path,
         bundled=rated.bundled,
-        notes=notes,
+        notes=rated.notes + [other.describe() for other in others],
         repeated=rated.repeated,
         skipped_rows=rated.skipped,
-        tier_sizes=sizes,
+        tier_sizes=np.bincount(rated.labels.tier),
         grouped=rated.grouped,
         groups=rated.groups.describe(),
     )
-    protocol = Protocol(config.splits, config.probes, config.mlp)
-    results = Results(len(rated.rows), rated.tiers, data, protocol, found, comparisons)
-    write_outputs(run.outbox, dumped(results), rated, splits, probed, steered)
+    results = Results(
+        n_rows=len(rated.rows),
+        tiers=rated.tiers,
+        data=data,
+        protocol=Protocol(config.splits, config.probes, config.mlp),
+        representations=settle_claims(found),
+        comparisons=differences,
+    )
+    write_outputs(run.outbox, results, rated, splits, probed, steered)
     return results
 
 
@@ -87,35 +82,21 @@ class _Study:
     splits: Splits
     encoders: dict[str, Encoder]
 
-    def represent(self) -> dict[str, tuple[Vectors, Reading | None]]:
+    def represent(self) -> dict[str, tuple[Vectors, ModelReading | None]]:
         """Each representation's vectors, and what is known of it before it is probed."""
-        config, run, texts = self.config, self.run, self.rated.texts
-        probes = config.probes
-        if texts is None:
+        config, run, centres = self.config, self.run, self.config.probes.centres
+        if self.rated.texts is None:
             file = Source.of(str(config.data.path))
-            own = run.stage(stored.keep_vectors, file=file, rows=self.rated.rows)
-            return {VECTORS: (Vectors(own, VECTORS, probes.centres), None)}
-        sentences = run.stage(stored.keep_sentences, texts=texts)
-        found: dict[str, tuple[Vectors, Reading | None]] = {}
+            given = run.stage(stored.keep_vectors, file=file, rows=self.rated.rows)
+            return {VECTORS: (Vectors(given, VECTORS, centres), None)}
+        sentences = run.stage(stored.keep_sentences, texts=self.rated.texts)
+        found: dict[str, tuple[Vectors, ModelReading | None]] = {}
         for name, encoder in self.encoders.items():
-            model, source = config.models[name], encoder.source
+            model = config.models[name]
             embedding = self._embed(f"{name}/embedding", sentences, encoder)
-            sweep = None
-            if model.layer_sweep:
-                sweep = run.stage(
-                    compare_layers.named(f"{name}/layer_sweep"),
-                    embedding=embedding,
-                    sites=[str(site) for site in encoder.sites],
-                    splits=self.splits,
-                    settings=config.layers,
-                    parts=config.splits.parts,
-                    alpha=probes.alpha,
-                    c=probes.c,
-                    centre=probes.centres,
-                ).sweep.read()
-            reading = Reading(
-                model=source.location,
-                revision=source.fingerprint,
+            reading = ModelReading(
+                model=encoder.source.location,
+                revision=encoder.source.fingerprint,
                 site=model.site,
                 pooling=model.pooling if model.site else None,
                 max_tokens=config.embedding.max_tokens,
@@ -123,65 +104,96 @@ class _Study:
                 prompt=model.prompt,
                 chat=model.chat,
                 truncated=int(embedding.rows("truncated").sum()),
-                layer_sweep=sweep,
+                layer_sweep=self._sweep(name, embedding) if model.layer_sweep else None,
             )
-            found[name] = Vectors(embedding, model.site or OUTPUT, probes.centres), reading
-        return found | ({TFIDF: (Vectors(sentences), None)} if config.tfidf else {})
+            found[name] = Vectors(embedding, model.site or OUTPUT, centres), reading
+        if config.tfidf:
+            found[TFIDF] = Vectors(sentences), None
+        return found
 
-    def probe(self, name: str, vectors: Vectors, reading: Reading | None) -> Probed:
+    def probe(self, name: str, vectors: Vectors, reading: ModelReading | None) -> ProbeStages:
         config, run, rated, splits = self.config, self.run, self.rated, self.splits
-        testing = probe_linearly.named(f"{name}/linear_probes")
-        linear = run.stage(testing, vectors=vectors, splits=splits, settings=config.probes)
-        own, leace = linear.findings.read()
-        keeping, alpha, c = (
-            fit_final_probe.named(f"{name}/final_probe"),
-            own.ridge.alpha,
-            own.logistic.c,
+        linear = run.stage(
+            probe_linearly.named(f"{name}/linear_probes"),
+            vectors=vectors,
+            splits=splits,
+            settings=config.probes,
         )
-        final = run.stage(keeping, vectors=vectors, splits=splits, alpha=alpha, c=c)
-        tests = own.locality, own.permutation, Erased(own.ablation), Erased(leace), own.tier_order
-        terms = final.kind.read() if name == TFIDF else None
-        found, mlps, maps = Probing(reading, own.ridge, own.logistic, *tests, terms), None, None
+        scores, leace = linear.results.read()
+        final = run.stage(
+            fit_final_probe.named(f"{name}/final_probe"),
+            vectors=vectors,
+            splits=splits,
+            alpha=scores.ridge.alpha,
+            c=scores.logistic.c,
+        )
+        result = RepresentationResult(
+            reading=reading,
+            claims=scores.claims,
+            ridge=scores.ridge,
+            logistic=scores.logistic,
+            locality=scores.locality,
+            permutation=scores.permutation,
+            ablation=Erased(scores.ablation),
+            leace=Erased(leace),
+            tier_order=scores.tier_order,
+            terms=final.kind.read() if name == TFIDF else None,
+        )
+        mlps = maps = None
         if config.mlp.enabled:
-            training, alphas = (
-                probe_with_mlps.named(f"{name}/mlp_probes"),
-                own.ridge.alpha_by_split.tolist(),
-            )
             mlps = run.stage(
-                training, vectors=vectors, splits=splits, settings=config.mlp, alphas=alphas
+                probe_with_mlps.named(f"{name}/mlp_probes"),
+                vectors=vectors,
+                splits=splits,
+                settings=config.mlp,
+                alphas=scores.ridge.alpha_by_split.tolist(),
             )
-            found = with_mlps(found, mlps, splits)
+            result = with_mlps(result, mlps, splits)
         if config.umap.enabled:
             maps = run.stage(draw_maps.named(f"{name}/umap"), vectors=vectors, settings=config.umap)
         if name != TFIDF:
-            names = rated.texts or [f"row {row}" for row in rated.rows]
-            logging = log_projector.named(f"{name}/projector")
             run.stage(
-                logging, vectors=vectors, splits=splits, names=names, tiers=rated.tiers, tag=name
+                log_projector.named(f"{name}/projector"),
+                vectors=vectors,
+                splits=splits,
+                names=rated.captions(),
+                tiers=rated.tiers,
+                tag=name,
             )
-        return Probed(found, vectors, linear, final, mlps, maps)
-
-    def transfer(self, name: str, probed: Probed, number: int, other: OtherFile) -> Transfer:
-        rated, unseen = other.rated, other.unseen
-        if rated.vectors is None:
-            predicted = self._rate(name, probed, rated.texts or [], f"transfer_{number}")
-        else:
-            predicted = probed.final.probe.read().score(rated.vectors)
-        rng = self.run.job.rng("transfer")
-        found = agreement(
-            predicted[unseen], self.rated.labels.score, rated.labels.take(unseen), rng
+        return ProbeStages(
+            result=result, vectors=vectors, linear=linear, final=final, mlps=mlps, maps=maps
         )
-        return Transfer(other.path, found, len(unseen), len(rated.rows) - len(unseen))
 
-    def steer(self, name: str, judge: str, probed: dict[str, Probed]) -> Steered:
+    def transfer(
+        self, name: str, probed: ProbeStages, others: list[OtherFile]
+    ) -> RepresentationResult:
+        """The representation's result, with that of its frozen probe on each other file."""
+        transfers, claims = [], dict(probed.result.claims)
+        for number, other in enumerate(others, 1):
+            rated, unseen = other.rated, other.unseen
+            if rated.vectors is None:
+                predicted = self._rate(name, probed, rated.texts or [], f"transfer_{number}")
+            else:
+                predicted = probed.final.probe.read().score(rated.vectors)
+            labels, rng = rated.labels.take(unseen), self.run.job.rng("transfer")
+            found = agreement(predicted[unseen], self.rated.labels.score, labels, rng)
+            shared = len(rated.rows) - len(unseen)
+            transfers.append(Transfer(other.path, found, n_rows=len(unseen), shared_rows=shared))
+            if found.interval is None:
+                claim = Claim(effect=found.r, reason="that file has too few groups")
+            else:
+                claim = Claim.of(found.r, found.interval, len(np.unique(labels.group)), margin=0)
+            claims[f"transfers_{number}"] = claim
+        return replace(probed.result, transfer=transfers, claims=claims)
+
+    def steer(self, name: str, judge: str, probed: dict[str, ProbeStages]) -> Steered:
         config, vectors = self.config, probed[name].vectors
         spread = float(self.rated.labels.score.std())
         step = probed[name].final.probe.read().push(vectors.stage.rows(str(vectors.site)), spread)
-        writing = self.run.stage(
+        prompts = stored.keep_sentences.named(f"{name}/prompts")
+        pushed = self.run.stage(
             write_pushed.named(f"{name}/steering"),
-            sentences=self.run.stage(
-                stored.keep_sentences.named(f"{name}/prompts"), texts=self.rated.texts or []
-            ),
+            sentences=self.run.stage(prompts, texts=self.rated.texts or []),
             encoder=self._at_site(name),
             step=step.tolist(),
             sizes=config.embedding,
@@ -191,13 +203,29 @@ class _Study:
         def rate(texts: list[str]) -> np.ndarray:
             return self._rate(judge, probed[judge], texts, f"judging_{name}")
 
-        return judge_writing(writing, config.steering, judge, rate, spread, step)
+        return judge_texts(
+            pushed, config.steering, judge=judge, rate=rate, spread=spread, step=step
+        )
 
-    def _rate(self, name: str, probed: Probed, texts: list[str], purpose: str) -> np.ndarray:
+    def _sweep(self, name: str, embedding: Embedding) -> Sweep:
+        config = self.config
+        return self.run.stage(
+            compare_layers.named(f"{name}/layer_sweep"),
+            embedding=embedding,
+            sites=[str(site) for site in self.encoders[name].sites],
+            splits=self.splits,
+            settings=config.layers,
+            parts=config.splits.parts,
+            alpha=config.probes.alpha,
+            c=config.probes.c,
+            centre=config.probes.centres,
+        ).sweep.read()
+
+    def _rate(self, name: str, probed: ProbeStages, texts: list[str], purpose: str) -> np.ndarray:
         """The scores that a representation's frozen probe gives to other texts."""
         x: Matrix
         if name == TFIDF:
-            x = probed.final.lexicon().vectors(texts)
+            x = probed.final.lexicon().vectors(list(map(plain_text, texts)))
         else:
             sentences = self.run.stage(
                 stored.keep_sentences.named(f"{purpose}/sentences"), texts=texts
@@ -207,7 +235,7 @@ class _Study:
         return probed.final.probe.read().score(x)
 
     def _at_site(self, name: str) -> Encoder:
-        """Without the other sites of a layer sweep."""
+        """The encoder without the other sites of a layer sweep."""
         site = self.config.models[name].site
         return replace(self.encoders[name], sites=(Site.parse(site),) if site else ())
 
@@ -218,19 +246,3 @@ class _Study:
         what = label.removesuffix("/embedding")
         console.say(f"{what}: {truncated.sum():,} of {len(truncated):,} sentences truncated")
         return embedding
-
-
-def _gains(ours: Probing, baseline: Probing, splits: Splits) -> dict[str, Gain]:
-    arrays = splits.file.read()
-    held_out, groups = arrays["held_out"].mean(), len(np.unique(arrays["block"]))
-    figures = {"ridge": "r2", "logistic": "f1", "mlp_regressor": "r2", "mlp_classifier": "f1"}
-    return {
-        f"{probe}_{figure}": paired_gain(
-            getattr(getattr(ours, probe), f"{figure}_by_split"),
-            getattr(getattr(baseline, probe), f"{figure}_by_split"),
-            held_out / (1 - held_out),
-            groups=groups,
-        )
-        for probe, figure in figures.items()
-        if getattr(getattr(ours, probe), figure) is not None
-    }

@@ -5,18 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from safetensors import safe_open
 
-from belief_lab.language.sentences import Encoder, load_encoder
+from belief_lab.language.sentences import Encoder, load_encoder, plain_text
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Source, Stage, derive_seed, stage
 from belief_lab.settings.sentences import EmbeddingSettings, RatedDataSettings
-from belief_lab.studies.spectrum.maths.holdouts import (
-    Features,
-    Holdout,
-    Labels,
-    Matrix,
-    make_holdouts,
-)
+from belief_lab.stats.arrays import Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Features, Holdout, Ratings, make_holdouts
 from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.maths.scaling import dense_features
 from belief_lab.studies.spectrum.rated import read_rated
@@ -25,18 +20,18 @@ from belief_lab.studies.spectrum.settings import VECTORS, SplitSettings
 SHARD_ROWS = 128
 
 
-def draw_splits(block: np.ndarray, settings: SplitSettings, seed: int) -> list[Holdout]:
+def draw_splits(group: np.ndarray, settings: SplitSettings, seed: int) -> list[Holdout]:
     rng = np.random.default_rng(derive_seed(seed, "splits"))
-    return make_holdouts(block, settings.count, settings.parts, rng)
+    return make_holdouts(group, settings.count, settings.parts, rng)
 
 
 class Splits(Stage):
     file = as_named_arrays()
 
-    def read(self) -> tuple[Labels, list[Holdout]]:
+    def read(self) -> tuple[Ratings, list[Holdout]]:
         arrays = self.file.read()
         masks = arrays.pop("held_out")
-        return Labels(**arrays), [Holdout(np.flatnonzero(~m), np.flatnonzero(m)) for m in masks]
+        return Ratings(**arrays), [Holdout(np.flatnonzero(~m), np.flatnonzero(m)) for m in masks]
 
 
 class Embedding(Stage):
@@ -46,6 +41,9 @@ class Embedding(Stage):
     places = as_array()
     """Each row's place among the distinct ones."""
     shard = as_named_arrays().each("rows-{:06}")
+
+    def plain_texts(self) -> list[str]:
+        return list(map(plain_text, self.texts.read()))
 
     def rows(self, name: str) -> np.ndarray:
         """One array of every shard, in the order of the data."""
@@ -57,8 +55,8 @@ class Embedding(Stage):
 
 
 @stage("splits")
-def split_rows(job: Job, out: Splits, *, labels: Labels, settings: SplitSettings) -> None:
-    rows, holdouts = np.arange(len(labels.block)), draw_splits(labels.block, settings, job.seed)
+def split_rows(job: Job, out: Splits, *, labels: Ratings, settings: SplitSettings) -> None:
+    rows, holdouts = np.arange(len(labels.group)), draw_splits(labels.group, settings, job.seed)
     out.file.write(vars(labels) | {"held_out": np.stack([np.isin(rows, h.test) for h in holdouts])})
 
 
@@ -109,6 +107,6 @@ class Vectors:
     def features(self) -> Features:
         if self.site:
             return dense_features(self.stage.rows(self.site), self.centre)
-        texts = self.stage.texts.read()
+        texts = self.stage.plain_texts()
         kind = choose_terms(texts)
         return lambda holdout: fit_lexicon([texts[n] for n in holdout.train], kind).vectors(texts)

@@ -109,7 +109,7 @@ def test_repeats_and_skipped_rows_are_counted(tmp_path):
     extra = [(ROWS[9][0].upper(), 1, "low"), ("", 1, "low"), ("no score", "NA", "low")]
     rated = read(save_csv(tmp_path / "rated.csv", [*extra, *ROWS]))
     assert (len(rated.texts), rated.repeated, rated.skipped) == (31, 1, [3, 4])
-    assert rated.labels.block[0] == rated.labels.block[10]
+    assert rated.labels.group[0] == rated.labels.group[10]
     assert "Skipped for having no score: row 4." in rated.describe()
 
 
@@ -122,7 +122,7 @@ def test_columns_by_name_or_position_and_groups(tmp_path):
         read(bare, text_column="0", score_column=1, tier_column=2, group_column=3),
     ):
         assert as_rows(rated) == ROWS
-        assert rated.labels.block.tolist() == [n // 3 for n in range(30)]
+        assert rated.labels.group.tolist() == [n // 3 for n in range(30)]
     with pytest.raises(UserError, match=r"columns 1, 3, 4.*--data.score_column"):
         read(bare)
 

@@ -6,26 +6,16 @@ from functools import partial
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
+from belief_lab.stats.arrays import Matrix
+from belief_lab.stats.erasure import Erasure
 from belief_lab.studies.spectrum.maths.design import Design, is_large
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings
 from belief_lab.studies.spectrum.maths.linear import fit_ridge
 from belief_lab.studies.spectrum.maths.metrics import r2
 from belief_lab.studies.spectrum.maths.permutation import shuffles
 
 PACKAGE_WIDTH = 1024
 """Up to this width, LEACE is `concept_erasure`'s own."""
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """The map x ← x − (x·read) write, with both vectors of (width,)."""
-
-    read: np.ndarray
-    write: np.ndarray
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        dtype = x.dtype if is_large(x) else float
-        return x - np.outer(x @ self.read.astype(dtype), self.write.astype(dtype))
 
 
 def unit(weights: np.ndarray) -> np.ndarray:
@@ -72,7 +62,7 @@ def refit_r2(
     """Ridge's test R², refitted on erased vectors."""
     train = score[holdout.train]
     if isinstance(x, np.ndarray):
-        erased = erasure(x)
+        erased = erasure(x, x.dtype if is_large(x) else float)
         predicted = fit_ridge(erased[holdout.train], train, alpha)(erased[holdout.test])
         return float(r2(score[holdout.test], predicted))
     # Erased rows are dense, so for sparse ones the erasure acts on the weights.
@@ -144,25 +134,35 @@ class Removal:
     variance_share: float
 
 
+@dataclass(frozen=True)
+class Removals:
+    score: Removal
+    random: Removal
+    permuted: Removal
+
+
 def remove_directions(
     design: Design,
     x: Matrix,
     holdout: Holdout,
-    labels: Labels,
+    labels: Ratings,
     direction: np.ndarray,
     *,
     alpha: float,
     controls: int,
     rng: np.random.Generator,
-) -> tuple[Removal, ...]:
+) -> Removals:
     """Remove the score's direction, random directions, and directions of permuted scores."""
-
     train = labels.take(holdout.train)
     random = rng.standard_normal((x.shape[1], controls))
-    permuted = design.ridge(_standard(train.score)[shuffles(train.block, controls, rng)], alpha)
+    permuted = design.ridge(_standard(train.score)[shuffles(train.group, controls, rng)], alpha)
     others = unit(np.c_[random, permuted])
     left = ablated_r2(design, x, holdout, labels.score, others, alpha).reshape(2, -1).mean(axis=1)
     shares = variance_share(x, np.c_[direction, others])
     share = shares[1:].reshape(2, -1).mean(axis=1, dtype=float)
     learned = refit_r2(x, holdout, labels.score, Erasure(direction, direction), alpha)
-    return Removal(learned, float(shares[0])), *map(Removal, left, share)
+    return Removals(
+        score=Removal(learned, float(shares[0])),
+        random=Removal(left[0], share[0]),
+        permuted=Removal(left[1], share[1]),
+    )

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from belief_lab.errors import require
+from belief_lab.stats.arrays import Matrix
 from belief_lab.studies.spectrum.maths.design import MAX_ITERATIONS, Design
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
 
 CHUNK_VALUES = 2**21
 LOSS_TOLERANCE = 1e-8

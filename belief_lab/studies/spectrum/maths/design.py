@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from belief_lab.errors import UserError
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.ridge import Gram
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
 
 MAX_ITERATIONS = 5000
 MAX_SPECTRAL = 2048
@@ -63,7 +63,7 @@ class Design:
     @property
     def least_alpha(self) -> float:
         """The lowest penalty that is solved quickly."""
-        return self.large * float(self.energies.sum()) / SINGLE_CONDITION
+        return float(self.energies.sum()) / SINGLE_CONDITION if self.large else 0.0
 
     def solve(self, right: np.ndarray, alpha: float) -> np.ndarray:
         """(X_cᵀX_c + αI)⁻¹ @ right, for right of (width, draws)."""

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import stats
 
 from belief_lab.stats.arrays import Array
+from belief_lab.stats.claims import LEVEL, Claim
+from belief_lab.stats.directions import random_axes
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,18 @@ class Pushes:
 
     @classmethod
     def of(cls, doses: tuple[float, ...], directions: int) -> "Pushes":
-        own = np.unique([0, *doses, *np.negative(doses)])
-        direction = np.r_[np.zeros(len(own), int), np.arange(1, directions + 1).repeat(2)]
-        return cls(direction, np.r_[own, np.tile(own[[0, -1]], directions)])
+        """The probe's direction at every dose, then each random one at the lowest and highest."""
+        signed = np.unique([0, *doses, *np.negative(doses)])
+        direction = np.r_[np.zeros(len(signed), int), np.arange(1, directions + 1).repeat(2)]
+        return cls(direction, np.r_[signed, np.tile(signed[[0, -1]], directions)])
+
+    def __len__(self) -> int:
+        return len(self.dose)
 
     def vectors(self, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(pushes, width), from the probe's vector for a dose of 1. One dose has one norm."""
-        random = rng.standard_normal((self.direction.max(), len(step)))
-        random *= np.linalg.norm(step) / np.linalg.norm(random, axis=1, keepdims=True)
-        return np.r_[[step], random][self.direction] * self.dose[:, None]
+        random = random_axes((self.direction.max(), 1, len(step)), rng)[:, 0]
+        return np.r_[[step], random * np.linalg.norm(step)][self.direction] * self.dose[:, None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class DoseResponse:
     """Responses are changes of the judged rating from dose 0; losses are in nats a token."""
 
     effect: float
-    """The response's rise from the lowest dose to the highest, less random directions' mean."""
+    """The response's rise from the lowest dose to the highest. Random directions' mean is 0."""
     interval: tuple[float, float]
     """95%. It excludes 0 only if the direction stands out among random ones."""
     doses: Array
@@ -45,27 +50,31 @@ class DoseResponse:
     """(directions, 2): at the lowest dose and the highest."""
     random_loss_rise: Array
 
+    def claim(self) -> Claim:
+        return Claim.of(self.effect, self.interval, len(self.random_response) + 1, margin=0)
+
 
 def dose_response(pushes: Pushes, ratings: np.ndarray, losses: np.ndarray) -> DoseResponse:
     """From the ratings (pushes, prompts) of what was written, and the losses (pushes,).
 
     Any fixed direction moves the rating a little, which enough prompts would make significant.
     So the interval is that of one more random direction, or wider if the prompts disagree more.
+    A direction is as likely as its opposite, so random gaps have a known mean of 0.
     """
-    own = pushes.direction == 0
-    change, rise = ratings - ratings[pushes.dose == 0], losses - losses[pushes.dose == 0]
-    random = change[~own].mean(axis=1).reshape(-1, 2)
-    gap, random_gaps = change[own][-1] - change[own][0], random[:, 1] - random[:, 0]
-    effect, between, count = gap.mean() - random_gaps.mean(), random_gaps.var(ddof=1), len(random)
-    error = np.sqrt(max(between, gap.var(ddof=1) / len(gap)) + between / count)
-    reach = stats.t.ppf(0.975, min(count, len(gap)) - 1) * error
+    is_probe, is_unpushed = pushes.direction == 0, pushes.dose == 0
+    change, rise = ratings - ratings[is_unpushed], losses - losses[is_unpushed]
+    by_dose, random = change[is_probe], change[~is_probe].mean(axis=1).reshape(-1, 2)
+    gaps, random_gaps = by_dose[-1] - by_dose[0], random[:, 1] - random[:, 0]
+    variance = max(np.square(random_gaps).mean(), gaps.var(ddof=1) / len(gaps))
+    reach = stats.t.ppf(1 - LEVEL, min(len(random_gaps), len(gaps) - 1)) * np.sqrt(variance)
+    effect = float(gaps.mean())
     return DoseResponse(
-        effect=float(effect),
+        effect=effect,
         interval=(float(effect - reach), float(effect + reach)),
-        doses=pushes.dose[own],
-        response=change[own].mean(axis=1),
-        response_error=change[own].std(axis=1, ddof=1) / np.sqrt(len(gap)),
-        loss_rise=rise[own],
+        doses=pushes.dose[is_probe],
+        response=by_dose.mean(axis=1),
+        response_error=by_dose.std(axis=1, ddof=1) / np.sqrt(len(gaps)),
+        loss_rise=rise[is_probe],
         random_response=random,
-        random_loss_rise=rise[~own].reshape(-1, 2),
+        random_loss_rise=rise[~is_probe].reshape(-1, 2),
     )

@@ -1,17 +1,15 @@
 """The linear probes that a run keeps: fitted on all its rows, and frozen."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from belief_lab.errors import require
+from belief_lab.stats.arrays import Matrix
 from belief_lab.studies.spectrum.maths.ablation import unit
-from belief_lab.studies.spectrum.maths.holdouts import Labels, Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Ratings
 from belief_lab.studies.spectrum.maths.linear import fit_logistic, fit_ridge
 from belief_lab.studies.spectrum.maths.scaling import unit_rows
-
-WEIGHTS = ("score_weights", "score_bias", "direction", "tier_weights", "tier_bias")
 
 
 @dataclass(frozen=True)
@@ -28,12 +26,6 @@ class FrozenProbe:
     """What a dense row loses before it is scaled to length 1."""
     idf: np.ndarray | None = None
     """Of TF-IDF's terms."""
-
-    @classmethod
-    def of(cls, stored: dict[str, np.ndarray]) -> Self:
-        """A centred run of format 1 stored its probes under names that start with `centred_`."""
-        own = {name: stored.get(f"centred_{name}", stored[name]) for name in WEIGHTS}
-        return cls(**own, centre=stored.get("centre"), idf=stored.get("idf"))
 
     def score(self, x: Matrix) -> np.ndarray:
         return self._scaled(x) @ self.score_weights + self.score_bias
@@ -54,10 +46,16 @@ class FrozenProbe:
         return unit_rows(x, self.centre) if isinstance(x, np.ndarray) else x
 
 
-def freeze(x: Matrix, labels: Labels, alpha: float, c: float) -> FrozenProbe:
+def freeze(x: Matrix, labels: Ratings, alpha: float, c: float) -> FrozenProbe:
     """Both probes of rows that are already scaled."""
     ridge, logistic = fit_ridge(x, labels.score, alpha), fit_logistic(x, labels.tier, c)
     weights, bias = logistic.coef_, logistic.intercept_
     if len(bias) == 1:  # two tiers: scikit-learn keeps only the second one's logit
         weights, bias = np.r_[0 * weights, weights], np.r_[0, bias]
-    return FrozenProbe(ridge.weights, np.reshape(ridge.bias, 1), unit(ridge.weights), weights, bias)
+    return FrozenProbe(
+        score_weights=ridge.weights,
+        score_bias=np.reshape(ridge.bias, 1),
+        direction=unit(ridge.weights),
+        tier_weights=weights,
+        tier_bias=bias,
+    )

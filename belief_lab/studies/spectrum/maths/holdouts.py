@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from belief_lab.errors import require
-from belief_lab.stats.groups import Groups, join, number_keys  # noqa: F401
-
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+from belief_lab.errors import UserError, require
+from belief_lab.stats.arrays import Matrix
 
 MIN_ROWS = 20
 MIN_TIER_ROWS = 5
@@ -31,34 +28,30 @@ Features: TypeAlias = Callable[[Holdout], Matrix]
 
 
 @dataclass(frozen=True)
-class Labels:
+class Ratings:
     """What is known of each row; every array is (rows,)."""
 
     score: np.ndarray
     tier: np.ndarray
-    block: np.ndarray
-    """Rows of one block stay on one side of a split, and are permuted together."""
+    group: np.ndarray
+    """Rows of one group stay on one side of a split, and are permuted together."""
 
     @property
     def n_tiers(self) -> int:
         return int(self.tier.max()) + 1
 
-    def take(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.score[rows], self.tier[rows], self.block[rows])
-
-
-def link_blocks(content: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    return content if groups is None else join(Groups.of(content), Groups.of(groups)).ids
+    def take(self, rows: np.ndarray) -> "Ratings":
+        return Ratings(self.score[rows], self.tier[rows], self.group[rows])
 
 
 def make_holdouts(
-    block: np.ndarray, count: int, parts: int, rng: np.random.Generator
+    group: np.ndarray, count: int, parts: int, rng: np.random.Generator
 ) -> list[Holdout]:
-    """Deal the blocks at random into `parts` of like size, and hold out each part in turn.
+    """Deal the groups at random into `parts` of like size, and hold out each part in turn.
 
     Dealing is repeated until there are `count` splits, so every row is held out equally often.
     """
-    _, index, sizes = np.unique(block, return_inverse=True, return_counts=True)
+    _, index, sizes = np.unique(group, return_inverse=True, return_counts=True)
     require(
         len(sizes) >= parts,
         f"The rows form {len(sizes)} independent group(s), counting groups that share a sentence"
@@ -79,17 +72,17 @@ def make_holdouts(
 
 
 def inner_holdouts(
-    block: np.ndarray, rows: np.ndarray, count: int, parts: int, rng: np.random.Generator
+    group: np.ndarray, rows: np.ndarray, count: int, parts: int, rng: np.random.Generator
 ) -> list[Holdout]:
     """Splits of `rows` alone, for choices that must not see a test row."""
-    if np.ptp(block[rows]) == 0:  # one block cannot be kept whole
-        block = np.arange(len(block))
-    parts = min(parts, len(np.unique(block[rows])))
-    inner = make_holdouts(block[rows], count, parts, rng)
+    if np.ptp(group[rows]) == 0:  # one group cannot be kept whole
+        group = np.arange(len(group))
+    parts = min(parts, len(np.unique(group[rows])))
+    inner = make_holdouts(group[rows], count, parts, rng)
     return [Holdout(rows[split.train], rows[split.test]) for split in inner]
 
 
-def check_holdouts(labels: Labels, holdouts: Sequence[Holdout], tiers: Sequence[str]) -> None:
+def check_holdouts(labels: Ratings, holdouts: Sequence[Holdout], tiers: Sequence[str]) -> None:
     """Refuse labels for which a probe's figures would be undefined on some split."""
     require(len(tiers) > 1, "Every row is in the same tier; probing needs at least two.")
     for name, size in zip(tiers, np.bincount(labels.tier, minlength=len(tiers)), strict=True):
@@ -100,12 +93,12 @@ def check_holdouts(labels: Labels, holdouts: Sequence[Holdout], tiers: Sequence[
         )
     for number, holdout in enumerate(holdouts):
         absent = np.setdiff1d(np.arange(len(tiers)), labels.tier[holdout.train])
-        require(
-            not len(absent),
-            f"Tier {tiers[absent[0] if len(absent) else 0]!r} lies in so few groups or distinct"
-            f" sentences that split {number} has none of it to train on. Use finer groups, or"
-            " merge it with a neighbour.",
-        )
+        if len(absent):
+            raise UserError(
+                f"Tier {tiers[absent[0]]!r} lies in so few groups or distinct sentences that split"
+                f" {number} has none of it to train on. Use finer groups, or merge it with a"
+                " neighbour."
+            )
         require(
             np.ptp(labels.score[holdout.test]) > 0,
             f"All {len(holdout.test)} test row(s) of split {number} have the same score, so R² is"

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from belief_lab.errors import UserError, require
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.groups import Groups
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
 
 
 def as_vectors(values: Any) -> Matrix:

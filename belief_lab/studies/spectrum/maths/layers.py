@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix, inner_holdouts
+from belief_lab.stats.arrays import Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings, inner_holdouts
 from belief_lab.studies.spectrum.maths.linear import (
     fit_ridge,
     score_classification,
@@ -14,8 +15,8 @@ from belief_lab.studies.spectrum.maths.linear import (
 )
 from belief_lab.studies.spectrum.maths.metrics import r2, spread
 from belief_lab.studies.spectrum.maths.penalties import Penalty
+from belief_lab.studies.spectrum.maths.probing import fit_split, tuned_splits
 from belief_lab.studies.spectrum.maths.scaling import centre_of, dense_features, unit_rows
-from belief_lab.studies.spectrum.maths.study import fit_split, tuned_splits
 
 INNER_PARTS = 4
 
@@ -28,7 +29,7 @@ class LayerScores:
     f1: float
     f1_sd: float | None
     coherence: float
-    """The share of a row's nearest neighbours, outside its own block, that have its tier."""
+    """The share of a row's nearest neighbours, outside its own group, that have its tier."""
     silhouette: float
     """Of the tiers, by cosine distance."""
     alpha: float
@@ -54,7 +55,7 @@ class Sweep:
 
 def sweep_layers(
     layers: Iterable[tuple[str, np.ndarray]],
-    labels: Labels,
+    labels: Ratings,
     holdouts: Sequence[Holdout],
     *,
     alpha: Penalty,
@@ -64,9 +65,9 @@ def sweep_layers(
     rng: np.random.Generator,
 ) -> Sweep:
     """Sweep (site, vectors of (rows, width)) pairs, holding one layer at a time."""
-    inner = [inner_holdouts(labels.block, h.train, INNER_PARTS, INNER_PARTS, rng) for h in holdouts]
+    inner = [inner_holdouts(labels.group, h.train, INNER_PARTS, INNER_PARTS, rng) for h in holdouts]
     seed = rng.integers(2**32)  # every layer chooses its penalties on the same folds
-    related = labels.block[:, None] == labels.block
+    related = labels.group[:, None] == labels.group
     same_tier = labels.tier[:, None] == labels.tier
 
     curve, merit, r2s, f1s = [], [], [], []
@@ -85,14 +86,14 @@ def sweep_layers(
         np.fill_diagonal(distance, 0)
         curve.append(
             LayerScores(
-                site,
-                score.r2,
-                score.r2_sd,
-                tier.f1,
-                tier.f1_sd,
-                _coherence(distance, related, same_tier, neighbours),
-                float(silhouette_score(distance, labels.tier, metric="precomputed")),
-                float(np.median([fit.alpha for fit in fits])),
+                site=site,
+                r2=score.r2,
+                r2_sd=score.r2_sd,
+                f1=tier.f1,
+                f1_sd=tier.f1_sd,
+                coherence=_coherence(distance, related, same_tier, neighbours),
+                silhouette=float(silhouette_score(distance, labels.tier, metric="precomputed")),
+                alpha=float(np.median([fit.alpha for fit in fits])),
             )
         )
         merit.append(merits)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from belief_lab.stats.arrays import Array
+from belief_lab.stats.arrays import Array, Matrix
 from belief_lab.stats.ridge import Probe
 from belief_lab.studies.spectrum.maths.design import is_large
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Labels, Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, Ratings
 from belief_lab.studies.spectrum.maths.metrics import confusions, r2, spread, weighted_f1
 
 QUICK_ITERATIONS = 80
@@ -74,19 +74,24 @@ class LogisticScores(Classification):
 
 
 def score_regression(
-    labels: Labels, holdouts: Sequence[Holdout], predictions: Sequence[np.ndarray]
+    labels: Ratings, holdouts: Sequence[Holdout], predictions: Sequence[np.ndarray]
 ) -> Regression:
     """Score one array of predictions for the test rows of each split."""
     pairs = [(labels.score[h.test], p) for h, p in zip(holdouts, predictions, strict=True)]
     fit = np.array([r2(truth, predicted) for truth, predicted in pairs])
     error = np.array([np.mean((truth - predicted) ** 2) for truth, predicted in pairs])
     return Regression(
-        float(fit.mean()), spread(fit), float(error.mean()), spread(error), fit, error
+        r2=float(fit.mean()),
+        r2_sd=spread(fit),
+        mse=float(error.mean()),
+        mse_sd=spread(error),
+        r2_by_split=fit,
+        mse_by_split=error,
     )
 
 
 def score_classification(
-    labels: Labels, holdouts: Sequence[Holdout], predictions: Sequence[np.ndarray]
+    labels: Ratings, holdouts: Sequence[Holdout], predictions: Sequence[np.ndarray]
 ) -> Classification:
     counts = np.concatenate(
         [
@@ -97,5 +102,11 @@ def score_classification(
     hits = np.trace(counts, axis1=1, axis2=2) / counts.sum(axis=(1, 2))
     f1 = weighted_f1(counts)
     return Classification(
-        float(hits.mean()), spread(hits), float(f1.mean()), spread(f1), hits, f1, counts.sum(axis=0)
+        accuracy=float(hits.mean()),
+        accuracy_sd=spread(hits),
+        f1=float(f1.mean()),
+        f1_sd=spread(f1),
+        accuracy_by_split=hits,
+        f1_by_split=f1,
+        confusion=counts.sum(axis=0),
     )

@@ -29,9 +29,8 @@ def error_locality(confusion: np.ndarray) -> Locality:
     wrong = confusion.sum(axis=0) * (distance > 0)
     chance = errors.sum(axis=1, keepdims=True) * wrong / wrong.sum(axis=1, keepdims=True).clip(1)
     return Locality(
-        *(
-            float(np.average(measure, weights=counts))
-            for measure in (distance, distance == 1)
-            for counts in (errors, chance)
-        )
+        mean_distance=float(np.average(distance, weights=errors)),
+        chance_distance=float(np.average(distance, weights=chance)),
+        adjacent_share=float(np.average(distance == 1, weights=errors)),
+        chance_adjacent_share=float(np.average(distance == 1, weights=chance)),
     )

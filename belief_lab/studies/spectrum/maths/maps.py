@@ -1,10 +1,6 @@
 """UMAP pictures of a representation. They never see the labels."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from inspect import isfunction
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,43 +8,7 @@ from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from belief_lab.studies.spectrum.maths.holdouts import Matrix
-
-
-@contextmanager
-def compiled_on_first_use() -> Iterator[None]:
-    """Within this, Numba puts off a function with a declared signature until it is called.
-
-    UMAP's first import would spend over a minute compiling kernels that a map here never runs.
-    """
-    import numba
-
-    njit = numba.njit
-
-    def deferred(signature: Any = None, **options: Any) -> Any:
-        if signature is None or isfunction(signature):
-            return njit(signature, **options)
-
-        def decorate(function: Callable[..., Any]) -> Any:
-            dispatcher = njit(**options)(function)
-
-            def compile_as_declared(_: Any) -> Any:
-                del dispatcher.compile
-                for each in signature if isinstance(signature, list) else [signature]:
-                    dispatcher.compile(each)
-                dispatcher.disable_compile()
-                return dispatcher
-
-            dispatcher.compile = compile_as_declared
-            return dispatcher
-
-        return decorate
-
-    numba.njit = deferred
-    try:
-        yield
-    finally:
-        numba.njit = njit
+from belief_lab.stats.arrays import Matrix
 
 
 # Numba raises the OpenMP thread count that torch shares. This puts it back afterwards.
@@ -57,8 +17,7 @@ def umap_coordinates(
     x: Matrix, dimensions: int, *, neighbours: int, min_dist: float, seed: int
 ) -> np.ndarray:
     """(rows, dimensions), by cosine distance; NaN for a row that UMAP cannot place."""
-    with compiled_on_first_use():
-        from umap import UMAP
+    from umap import UMAP
 
     filled = np.flatnonzero(abs(x).sum(axis=1))  # a zero vector has no cosine
     coordinates = np.full((x.shape[0], dimensions), np.nan, np.float32)

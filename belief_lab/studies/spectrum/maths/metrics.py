@@ -33,7 +33,7 @@ def spread(by_split: np.ndarray) -> float | None:
 
 
 @dataclass(frozen=True)
-class Gain:
+class PairedGain:
     """A mean paired difference and its 95% interval."""
 
     mean: float
@@ -43,7 +43,7 @@ class Gain:
 
 def paired_gain(
     ours: np.ndarray, baseline: np.ndarray, test_to_train: float, *, groups: int
-) -> Gain:
+) -> PairedGain:
     """The gain over a baseline on the same splits, with the corrected resampled t interval.
 
     Splits share training rows, so the variance of the mean is taken as
@@ -53,4 +53,4 @@ def paired_gain(
     difference = np.asarray(ours) - np.asarray(baseline)
     error = difference.std(ddof=1) * np.sqrt(1 / len(difference) + test_to_train)
     mean, reach = difference.mean(), stats.t.ppf(0.975, min(len(difference), groups) - 1) * error
-    return Gain(float(mean), float(mean - reach), float(mean + reach))
+    return PairedGain(float(mean), float(mean - reach), float(mean + reach))

@@ -17,12 +17,12 @@ TIE = 1e-9
 class TierOrder:
     """`p` is None, with a reason, where the test could not run."""
 
-    p: float | None
-    agreement: float | None
+    p: float | None = None
+    agreement: float | None = None
     """The correlation, over pairs of tiers, of their separation with their squared distance."""
-    floor: float | None
+    floor: float | None = None
     """The smallest p-value that this many tiers can give."""
-    reason: str | None
+    reason: str | None = None
 
 
 def discriminants(design: Design, tier: np.ndarray, n_tiers: int, alpha: float) -> np.ndarray:
@@ -51,9 +51,9 @@ def order_test(tier: np.ndarray, readings: np.ndarray, rng: np.random.Generator)
     """
     count = readings.shape[1]
     if count < 3:
-        return TierOrder(None, None, None, "two tiers have only one order")
+        return TierOrder(reason="two tiers have only one order")
     if len(np.unique(tier)) < count:
-        return TierOrder(None, None, None, "a tier was never held out; use more splits")
+        return TierOrder(reason="a tier was never held out; use more splits")
     sizes, ranks, (a, b) = np.bincount(tier), np.arange(count), np.triu_indices(count, 1)
     mean = group_sums(readings, tier) / sizes[:, None]
     separation = mean[a, a] + mean[b, b] - mean[a, b] - mean[b, a]
@@ -71,7 +71,8 @@ def order_test(tier: np.ndarray, readings: np.ndarray, rng: np.random.Generator)
         return max(monte_carlo_p(r[1:] >= r[0] - TIE) for r in found), float(found[0][0])
 
     floor = test(distances[0])[0]  # even a perfect line ties with its reverse
-    return TierOrder(*test(separation), floor, None)
+    p, agreement = test(separation)
+    return TierOrder(p, agreement, floor)
 
 
 def _partial_correlations(

@@ -1,4 +1,4 @@
-"""Choose the linear probes' penalties from training rows alone, with blocks kept whole."""
+"""Choose the linear probes' penalties from training rows alone, with groups kept whole."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
@@ -8,17 +8,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.ridge import PENALTIES
 from belief_lab.studies.spectrum.maths.batched_logistic import LogisticPath
 from belief_lab.studies.spectrum.maths.design import Design
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Matrix, inner_holdouts
+from belief_lab.studies.spectrum.maths.holdouts import Holdout, inner_holdouts
 
 AUTO: Literal["auto"] = "auto"
 Penalty: TypeAlias = float | Literal["auto"]
 
 INNER_PARTS = 5
-SMALL_BLOCK = 32
-"""Blocks up to this size are left out one at a time, in closed form."""
+SMALL_GROUP = 32
+"""Groups up to this size are left out one at a time, in closed form."""
 RIDGE_JUDGES, LOGISTIC_JUDGES = 1000, 250
 """Inner folds are added until they hold out this many rows, or all."""
 LOGISTIC_ROWS = 2000
@@ -27,22 +28,22 @@ CLEARLY_WORSE = 1.02
 
 
 class Tuner:
-    """The choices for one set of training rows: `x` is (rows, width) and `block` (rows,)."""
+    """The choices for one set of training rows: `x` is (rows, width) and `group` (rows,)."""
 
-    def __init__(self, x: Matrix, block: np.ndarray, rng: np.random.Generator) -> None:
-        self.design, self.block = Design(x), block
-        self._order = rng.permutation(len(block))
-        self._folds = inner_holdouts(block, np.arange(len(block)), INNER_PARTS, INNER_PARTS, rng)
+    def __init__(self, x: Matrix, group: np.ndarray, rng: np.random.Generator) -> None:
+        self.design, self.group = Design(x), group
+        self._order = rng.permutation(len(group))
+        self._folds = inner_holdouts(group, np.arange(len(group)), INNER_PARTS, INNER_PARTS, rng)
 
     @property
     def label_free(self) -> float:
         """A row's mean squared distance from the centre: an α, or 1 / C, that needs no labels."""
-        return float(self.design.energies.sum()) / len(self.block) or 1.0
+        return float(self.design.energies.sum()) / len(self.group) or 1.0
 
     @cached_property
     def alphas(self) -> np.ndarray:
         """Those that are tried, from strong to weak."""
-        scale = self.label_free * len(self.block) / min(self.design.x.shape)
+        scale = self.label_free * len(self.group) / min(self.design.x.shape)
         grid = scale * PENALTIES[::-1]
         if sparse.issparse(self.design.x):  # weaker ones converge slowly, and fit the same
             return grid[grid >= 1e-3 * scale]
@@ -66,10 +67,10 @@ class Tuner:
     def errors(self, scores: np.ndarray, alphas: np.ndarray) -> np.ndarray:
         """Ridge's mean squared error on rows that it did not see: (alphas, draws)."""
         scores = scores - scores.mean(axis=0)
-        if self.design.spectral and np.bincount(self.block).max() <= min(
-            SMALL_BLOCK, len(scores) / 2
+        if self.design.spectral and np.bincount(self.group).max() <= min(
+            SMALL_GROUP, len(scores) / 2
         ):
-            return _leave_blocks_out(self.design, self.block, scores, alphas)
+            return _leave_groups_out(self.design, self.group, scores, alphas)
         total, judged = np.zeros((len(alphas), scores.shape[1])), 0
         for fold, design in self._ridge_folds:
             train, held = scores[fold.train], self.design.x[fold.test]
@@ -92,7 +93,7 @@ class Tuner:
             train = self._order[np.isin(self._order, fold.train)][:LOGISTIC_ROWS]
             held = fold.test[np.isin(tier[fold.test], tier[train])]
             paths.append((LogisticPath(x[train], tier[train], n_tiers), x[held], tier[held, None]))
-        scale = self.label_free * max(1, len(self.block) / min(self.design.x.shape))
+        scale = self.label_free * max(1, len(self.group) / min(self.design.x.shape))
         grid, losses = np.logspace(-1.5, 4, 12) / scale, list[float]()
         for c in grid:
             losses.append(
@@ -111,7 +112,7 @@ class Tuner:
         return [(fold, Design(self.design.x[fold.train])) for fold in folds]
 
     def _enough(self, rows: int) -> list[Holdout]:
-        folds = self._folds[: max(2, len(np.unique(self.block)))]
+        folds = self._folds[: max(2, len(np.unique(self.group)))]
         return folds[: np.searchsorted(np.cumsum([len(fold.test) for fold in folds]), rows) + 1]
 
 
@@ -122,29 +123,29 @@ def _path(
     if not design.spectral:
         return (design.apply(held, design.ridge(scores, alpha)) for alpha in alphas)
     gram = design.gram
-    turned, along = design.apply(held, gram.vectors), gram.vectors.T @ design.correlate(scores)
-    return (turned / (gram.values + alpha) @ along for alpha in alphas)
+    rotated, along = design.apply(held, gram.vectors), gram.vectors.T @ design.correlate(scores)
+    return (rotated / (gram.values + alpha) @ along for alpha in alphas)
 
 
-def _leave_blocks_out(
-    design: Design, block: np.ndarray, scores: np.ndarray, alphas: np.ndarray
+def _leave_groups_out(
+    design: Design, group: np.ndarray, scores: np.ndarray, alphas: np.ndarray
 ) -> np.ndarray:
-    """Exactly what refitting without each block in turn would give, for centred scores.
+    """Exactly what refitting without each group in turn would give, for centred scores.
 
-    With the hat matrix H and the residuals e, a block's held-out residuals are (I − H_bb)⁻¹ e_b.
+    With the hat matrix H and the residuals e, a group's held-out residuals are (I − H_bb)⁻¹ e_b.
     """
-    _, index, sizes = np.unique(block, return_inverse=True, return_counts=True)
-    order, turned = np.argsort(index, kind="stable"), design.principal
+    _, index, sizes = np.unique(group, return_inverse=True, return_counts=True)
+    order, rotated = np.argsort(index, kind="stable"), design.principal
     alike = [order[sizes[index[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
-    stacks = [turned[rows] for rows in alike]
-    along, errors = turned.T @ scores, np.zeros((len(alphas), scores.shape[1]))
+    stacks = [rotated[rows] for rows in alike]
+    along, errors = rotated.T @ scores, np.zeros((len(alphas), scores.shape[1]))
     for total, alpha in zip(errors, alphas, strict=True):
         shrink = 1 / (design.gram.values + alpha)
-        residuals = scores - turned @ (shrink[:, None] * along)
+        residuals = scores - rotated @ (shrink[:, None] * along)
         for rows, stack in zip(alike, stacks, strict=True):
-            kept = np.eye(rows.shape[1]) - (stack * shrink) @ stack.mT - 1 / len(block)
+            kept = np.eye(rows.shape[1]) - (stack * shrink) @ stack.mT - 1 / len(group)
             total += np.square(np.linalg.inv(kept) @ residuals[rows]).sum(axis=(0, 1))
-    return errors / len(block)
+    return errors / len(group)
 
 
 def _descend(error: Callable[[int], float], place: int, count: int) -> int:

@@ -4,31 +4,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.resampling import monte_carlo_p
 from belief_lab.studies.spectrum.maths.batched_logistic import logistic_logits
-from belief_lab.studies.spectrum.maths.holdouts import Holdout, Matrix
+from belief_lab.studies.spectrum.maths.holdouts import Holdout
 from belief_lab.studies.spectrum.maths.metrics import confusions, r2, weighted_f1
 from belief_lab.studies.spectrum.maths.penalties import AUTO, Penalty, Tuner
 
 MIN_POOL = 5
-"""Blocks trade labels within pools of at least this many, as alike in size as can be."""
+"""Groups trade labels within pools of at least this many, as alike in size as can be."""
 TIE = 1e-9
 
 
-def shuffles(block: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+def shuffles(group: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """For each row, the row whose labels it takes in each draw: (rows, draws).
 
-    A block takes the labels of one other block of its pool, in their order from a random
-    start, so neighbours' labels stay alike. Among blocks of one size that is a permutation. Where
+    A group takes the labels of one other group of its pool, in their order from a random
+    start, so neighbours' labels stay alike. Among groups of one size that is a permutation. Where
     sizes differ, the donor's labels are cut short or repeated, which keeps labels at least as
     clustered as they were.
     """
-    _, index, sizes = np.unique(block, return_inverse=True, return_counts=True)
+    _, index, sizes = np.unique(group, return_inverse=True, return_counts=True)
     starts = np.cumsum(sizes) - sizes
-    order, place = np.argsort(index, kind="stable"), np.empty(len(block), int)
-    place[order] = np.arange(len(block)) - np.repeat(starts, sizes)
+    order, place = np.argsort(index, kind="stable"), np.empty(len(group), int)
+    place[order] = np.arange(len(group)) - np.repeat(starts, sizes)
     pools = _pools(sizes)
-    sources = np.empty((len(block), draws), int)
+    sources = np.empty((len(group), draws), int)
     for draw in range(draws):
         donor = np.empty(len(sizes), int)
         for pool in pools:

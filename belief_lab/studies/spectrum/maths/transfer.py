@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from belief_lab.stats.resampling import bootstrap_counts, bootstrap_interval, group_sums
-from belief_lab.studies.spectrum.maths.holdouts import Labels
+from belief_lab.studies.spectrum.maths.holdouts import Ratings
 from belief_lab.studies.spectrum.maths.metrics import r2
 
 RESAMPLES, AT_ONCE = 2000, 100
@@ -24,14 +24,14 @@ class Agreement:
 
 
 def agreement(
-    predicted: np.ndarray, trained_on: np.ndarray, other: Labels, rng: np.random.Generator
+    predicted: np.ndarray, trained_on: np.ndarray, other: Ratings, rng: np.random.Generator
 ) -> Agreement:
     """Of predictions (rows,), on the scale of the scores `trained_on`, with another file's."""
     x = (predicted - trained_on.mean()) / trained_on.std()
     y = (other.score - other.score.mean()) / other.score.std()
     centred = x - np.median(x)
     terms = np.c_[np.ones(len(x)), centred, y, centred**2, y**2, centred * y]
-    sums = group_sums(terms, other.block)
+    sums = group_sums(terms, other.group)
     r, groups = float(_correlation(sums.sum(axis=0))), len(sums)
     if groups < MIN_GROUPS:
         return Agreement(r, None, float(r2(y, x)))

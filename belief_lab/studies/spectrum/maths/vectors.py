@@ -10,26 +10,28 @@ from numpy.typing import ArrayLike
 from sklearn.preprocessing import normalize
 
 from belief_lab.errors import UserError, require
+from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.copies import noted_copies
 from belief_lab.stats.groups import Groups, join, number_keys
 from belief_lab.stats.leaks import vector_groups
+from belief_lab.studies.spectrum.maths.claims import resting_on_decodable
 from belief_lab.studies.spectrum.maths.holdouts import (
     MAX_TIERS,
     MIN_ROWS,
-    Labels,
-    Matrix,
+    Features,
+    Ratings,
     check_holdouts,
     make_holdouts,
 )
 from belief_lab.studies.spectrum.maths.inputs import as_column, as_groups, as_vectors
 from belief_lab.studies.spectrum.maths.penalties import AUTO, Penalty
+from belief_lab.studies.spectrum.maths.probing import LinearResults, probe_splits
 from belief_lab.studies.spectrum.maths.scaling import dense_features
-from belief_lab.studies.spectrum.maths.study import Findings, study
 from belief_lab.studies.spectrum.maths.tiers import quantile_tiers
 
 
 @dataclass(frozen=True)
-class VectorFindings(Findings):
+class VectorResults(LinearResults):
     groups: Groups
     """The rows that were kept together: `.ids`, and `.describe()` for the reasons."""
 
@@ -46,7 +48,7 @@ def probe_vectors(
     c: Penalty = AUTO,
     random_state: int = 0,
     centre: bool = True,
-) -> VectorFindings:
+) -> VectorResults:
     """Ridge and logistic probes on 80/20 splits, with permutation tests and directional ablation.
 
     Args:
@@ -54,7 +56,7 @@ def probe_vectors(
             to length 1. Rows that are then equal are never split.
         score: (rows,). Without it, the score is the tier's rank.
         tier: (rows,) integers, low to high. Without them, up to seven quantile bins of the score.
-        groups: (rows,). A group stays on one side of each split, and is permuted as a block.
+        groups: (rows,). A group stays on one side of each split, and is permuted whole.
             If unset, near copies and neighbouring rows are grouped where they share their score.
         n_splits: Train-test splits.
         n_permutations: Shuffles of the labels; no p-value is below 1 / (1 + n_permutations).
@@ -64,8 +66,8 @@ def probe_vectors(
         centre: Whether dense rows lose the training rows' mean before they are scaled.
 
     Returns:
-        Frozen results, such as `.ridge.r2`, `.logistic.f1`, `.permutation.score_p`,
-        `.tier_order.p` and `.ablation.ridge_r2`.
+        Frozen results, such as `.claims["decodable"]`, `.ridge.r2`, `.logistic.f1`,
+        `.permutation.score_p`, `.tier_order.p` and `.ablation.ridge_r2`.
     """
     for name, count, least in (("n_splits", n_splits, 2), ("n_permutations", n_permutations, 0)):
         require(
@@ -78,16 +80,10 @@ def probe_vectors(
     )
     rated = rate_vectors(vectors, score, tier, groups)
     split_rng, rng = np.random.default_rng(random_state).spawn(2)
-    holdouts = make_holdouts(rated.labels.block, n_splits, 5, split_rng)
+    holdouts = make_holdouts(rated.labels.group, n_splits, 5, split_rng)
     check_holdouts(rated.labels, holdouts, rated.tiers)
-    x = rated.vectors
-    if isinstance(x, np.ndarray):
-        features = dense_features(x, centre is not False)
-    else:
-        scaled = normalize(x)
-        features = lambda _: scaled  # noqa: E731
-    findings, _ = study(
-        features,
+    results, _ = probe_splits(
+        _features(rated.vectors, centre is not False),
         rated.labels,
         holdouts,
         alpha=alpha,
@@ -96,14 +92,22 @@ def probe_vectors(
         controls=20,
         rng=rng,
     )
-    return VectorFindings(**vars(findings), groups=rated.groups)
+    claims = resting_on_decodable(results.claims)
+    return VectorResults(**vars(results) | {"claims": claims}, groups=rated.groups)
+
+
+def _features(x: Matrix, centre: bool) -> Features:
+    if isinstance(x, np.ndarray):
+        return dense_features(x, centre)
+    scaled = normalize(x)
+    return lambda _: scaled
 
 
 @dataclass(frozen=True)
 class RatedVectors:
     vectors: Matrix
     """As given: neither centred nor scaled."""
-    labels: Labels
+    labels: Ratings
     tiers: list[str]
     repeated: int
     """Rows whose vector an earlier row has."""
@@ -141,7 +145,7 @@ def rate_vectors(
         together = vector_groups(x, repeats, scores, None if tier is None else rank)
     else:
         together = join(as_groups(groups, n), repeats)
-    labels = Labels(scores, rank, together.ids)
+    labels = Ratings(scores, rank, together.ids)
     return RatedVectors(x, labels, names, repeated=n - repeats.count, groups=together)
 
 

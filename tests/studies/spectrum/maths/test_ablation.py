@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from belief_lab.stats.erasure import Erasure
 from belief_lab.studies.spectrum.maths.ablation import (
-    Erasure,
     ablated_r2,
     fit_leace,
     refit_r2,

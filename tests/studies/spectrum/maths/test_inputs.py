@@ -82,5 +82,5 @@ def test_rows_that_differ_only_in_length_share_a_split(kind):
     x, score = np.random.default_rng(0).normal(size=(50, 20)), np.arange(50.0)
     rated = rate_vectors(kind(np.r_[x, 3 * x]), np.r_[score, score], None, None)
     assert rated.repeated == 50
-    np.testing.assert_array_equal(*np.split(rated.labels.block, 2))
+    np.testing.assert_array_equal(*np.split(rated.labels.group, 2))
     assert rate_vectors(kind(x + 1e9), score, None, None).repeated == 0

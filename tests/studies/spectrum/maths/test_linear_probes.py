@@ -7,13 +7,13 @@ from sklearn import metrics
 
 from belief_lab.errors import UserError
 from belief_lab.stats.groups import Groups, join, number_keys
-from belief_lab.studies.spectrum.maths.holdouts import Labels, make_holdouts
+from belief_lab.studies.spectrum.maths.holdouts import Ratings, make_holdouts
 from belief_lab.studies.spectrum.maths.layers import sweep_layers
 from belief_lab.studies.spectrum.maths.locality import error_locality
 from belief_lab.studies.spectrum.maths.metrics import confusions, paired_gain, r2, weighted_f1
 from belief_lab.studies.spectrum.maths.permutation import shuffles
+from belief_lab.studies.spectrum.maths.probing import run_permutations
 from belief_lab.studies.spectrum.maths.scaling import unit_rows
-from belief_lab.studies.spectrum.maths.study import run_permutations
 from belief_lab.studies.spectrum.maths.tiers import quantile_tiers
 from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 from benchmarks.permutation_tests import plain_loop
@@ -55,10 +55,10 @@ def test_quantile_tiers_follow_the_score_and_are_large_enough(scores, count):
 @given(seeds, st.integers(1, 4))
 def test_blocks_of_one_size_are_permuted_whole(seed, size):
     rng = np.random.default_rng(seed)
-    block = rng.permutation(np.repeat(np.arange(12), size))
-    for source in shuffles(block, 3, rng).T:
-        assert sorted(source) == list(range(len(block)))
-        assert all(len(set(block[source[block == n]])) == 1 for n in range(12))
+    group = rng.permutation(np.repeat(np.arange(12), size))
+    for source in shuffles(group, 3, rng).T:
+        assert sorted(source) == list(range(len(group)))
+        assert all(len(set(group[source[group == n]])) == 1 for n in range(12))
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_blocks_of_one_size_are_permuted_whole(seed, size):
 @pytest.mark.parametrize("n_tiers", [2, 7])
 def test_batched_nulls_equal_a_scikit_learn_loop(width, form, n_tiers):
     x, labels, holdouts = planted(300, width, splits=10)
-    labels = Labels(labels.score, quantile_tiers(labels.score, n_tiers)[0], labels.block)
-    sources = shuffles(labels.block, 3, np.random.default_rng(0))
+    labels = Ratings(labels.score, quantile_tiers(labels.score, n_tiers)[0], labels.group)
+    sources = shuffles(labels.group, 3, np.random.default_rng(0))
     ours = run_permutations(lambda _: form(x), labels, holdouts, sources, alpha=1, c=1)
     expected = plain_loop(x, labels, holdouts, np.c_[np.arange(300), sources])
     np.testing.assert_allclose([ours.score_observed, *ours.score_null], expected[0], atol=1e-5)
@@ -94,11 +94,11 @@ def test_a_planted_score_is_found_at_the_stated_floor_and_noise_is_not():
 
 
 def test_a_null_that_cannot_change_the_labels_is_refused():
-    block = np.repeat(np.arange(10), [2] * 5 + [4] * 5)
-    tier = (block >= 5).astype(int)
+    group = np.repeat(np.arange(10), [2] * 5 + [4] * 5)
+    tier = (group >= 5).astype(int)
     rng = np.random.default_rng(0)
-    x, labels = unit_rows(rng.normal(size=(30, 4))), Labels(tier + rng.random(30), tier, block)
-    holdouts, sources = make_holdouts(block, 5, 5, rng), shuffles(block, 9, rng)
+    x, labels = unit_rows(rng.normal(size=(30, 4))), Ratings(tier + rng.random(30), tier, group)
+    holdouts, sources = make_holdouts(group, 5, 5, rng), shuffles(group, 9, rng)
     test = run_permutations(lambda _: x, labels, holdouts, sources, alpha=1, c=1)
     assert test.tier_p is None
     assert "no permutation changes the labels" in test.tier_reason

@@ -6,11 +6,11 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from belief_lab.studies.spectrum.maths import design
 from belief_lab.studies.spectrum.maths.ablation import fit_leace
-from belief_lab.studies.spectrum.maths.holdouts import Labels
+from belief_lab.studies.spectrum.maths.holdouts import Ratings
 from belief_lab.studies.spectrum.maths.penalties import Tuner
 from belief_lab.studies.spectrum.maths.permutation import shuffles
+from belief_lab.studies.spectrum.maths.probing import probe_splits, run_permutations
 from belief_lab.studies.spectrum.maths.scaling import dense_features
-from belief_lab.studies.spectrum.maths.study import run_permutations, study
 from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 from benchmarks.rated_vectors import planted
 
@@ -70,15 +70,15 @@ def test_nothing_that_is_fitted_or_chosen_sees_a_test_row():
     def first(x, labels):
         settings = {"alpha": "auto", "c": "auto", "permutations": 0, "controls": 1}
         rng = np.random.default_rng(0)
-        [fit] = study(dense_features(x, True), labels, [holdout], **settings, rng=rng)[1]
+        [fit] = probe_splits(dense_features(x, True), labels, [holdout], **settings, rng=rng)[1]
         return fit.alpha, fit.c, fit.score[0], fit.tier[0]
 
-    assert first(x, labels) == first(other, Labels(score, tier, labels.block))
+    assert first(x, labels) == first(other, Ratings(score, tier, labels.group))
 
 
 def test_each_shuffle_chooses_its_own_alpha():
     x, labels, holdouts = planted(80, 12, splits=3)
-    sources = shuffles(labels.block, 4, np.random.default_rng(0))
+    sources = shuffles(labels.group, 4, np.random.default_rng(0))
     test = run_permutations(lambda _: x, labels, holdouts, sources, alpha="auto", c="auto")
     expected = [
         np.mean(

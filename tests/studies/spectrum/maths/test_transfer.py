@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import r2_score
 
-from belief_lab.studies.spectrum.maths.holdouts import Labels
+from belief_lab.studies.spectrum.maths.holdouts import Ratings
 from belief_lab.studies.spectrum.maths.transfer import agreement
 
 
-def agree(predicted, trained_on, score, block=None):
-    labels = Labels(
-        score, np.zeros(len(score), int), np.arange(len(score)) if block is None else block
+def agree(predicted, trained_on, score, group=None):
+    labels = Ratings(
+        score, np.zeros(len(score), int), np.arange(len(score)) if group is None else group
     )
     return agreement(predicted, trained_on, labels, np.random.default_rng(0))
 
@@ -42,9 +42,9 @@ def test_a_probe_that_knows_none_of_the_words_has_no_correlation():
 
 @pytest.mark.parametrize("groups", [5, 10])
 def test_the_interval_covers_the_truth_with_few_groups(groups):
-    rng, block, covered = np.random.default_rng(0), np.arange(20 * groups) // 20, []
+    rng, group, covered = np.random.default_rng(0), np.arange(20 * groups) // 20, []
     for _ in range(300):
-        score, noise = rng.normal(size=(2, groups))[:, block] + rng.normal(size=(2, len(block)))
-        low, high = agree(score + 3**0.5 * noise, score, score, block).interval
+        score, noise = rng.normal(size=(2, groups))[:, group] + rng.normal(size=(2, len(group)))
+        low, high = agree(score + 3**0.5 * noise, score, score, group).interval
         covered.append(low < 0.5 < high)
     assert np.mean(covered) > 0.9

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from belief_lab.errors import require
-from belief_lab.stats.arrays import Array
-from belief_lab.studies.spectrum.maths.ablation import Removal, remove_directions, unit
-from belief_lab.studies.spectrum.maths.holdouts import Features, Holdout, Labels, Matrix
+from belief_lab.stats.arrays import Array, Matrix
+from belief_lab.stats.claims import Claim
+from belief_lab.studies.spectrum.maths.ablation import Removals, remove_directions, unit
+from belief_lab.studies.spectrum.maths.claims import decodable, ordered
+from belief_lab.studies.spectrum.maths.holdouts import Features, Holdout, Ratings
 from belief_lab.studies.spectrum.maths.linear import (
     LogisticScores,
     RidgeScores,
@@ -68,7 +70,7 @@ class Ablation:
 
 
 @dataclass(frozen=True)
-class Findings:
+class LinearResults:
     """Held-out figures are means over splits; `_sd` is their spread over splits."""
 
     ridge: RidgeScores
@@ -77,6 +79,8 @@ class Findings:
     permutation: Permutation
     ablation: Ablation
     tier_order: TierOrder
+    claims: dict[str, Claim]
+    """`decodable` and `ordered`."""
 
 
 @dataclass(frozen=True)
@@ -92,15 +96,15 @@ class SplitFit:
 class _Nulls:
     """Both tests' statistics, summed over splits, for the true labels and each shuffle."""
 
-    def __init__(self, labels: Labels, sources: np.ndarray, alpha: Penalty, c: Penalty) -> None:
+    def __init__(self, labels: Ratings, sources: np.ndarray, alpha: Penalty, c: Penalty) -> None:
         sources = np.c_[np.arange(len(sources)), sources]
         self.scores, self.tiers = labels.score[sources], labels.tier[sources]
-        self.alpha, self.c, self.repeated = alpha, c, True
+        self.alpha, self.c, self.each_chooses_alpha = alpha, c, True
         self.splits, self.totals = 0, np.zeros((2, sources.shape[1]))
 
     def add(self, tuner: Tuner, x: Matrix, holdout: Holdout) -> None:
         self.splits += 1
-        self.repeated &= tuner.design.spectral
+        self.each_chooses_alpha &= tuner.design.spectral
         if self.scores.shape[1] > 1:
             self.totals[0] += ridge_statistics(tuner, x, holdout, self.scores, self.alpha)
             self.totals[1] += logistic_statistics(tuner, x, holdout, self.tiers, self.c)
@@ -117,24 +121,27 @@ class _Nulls:
             tier_observed=tier.observed,
             score_null=score.null,
             tier_null=tier.null,
-            score_penalty=(
-                "given" if self.alpha != AUTO else "chosen" if self.repeated else "label_free"
-            ),
+            score_penalty=self._score_penalty(),
             tier_penalty="given" if self.c != AUTO else "label_free",
         )
 
+    def _score_penalty(self) -> Literal["given", "chosen", "label_free"]:
+        if self.alpha != AUTO:
+            return "given"
+        return "chosen" if self.each_chooses_alpha else "label_free"
+
 
 def tuned_splits(
-    features: Features, labels: Labels, holdouts: Iterable[Holdout], rng: np.random.Generator
+    features: Features, labels: Ratings, holdouts: Iterable[Holdout], rng: np.random.Generator
 ) -> Iterator[tuple[Tuner, Matrix, Holdout]]:
     """For each split: the chooser of its penalties, every row's vector, and the split."""
     for holdout in holdouts:
         x = features(holdout)
-        yield Tuner(x[holdout.train], labels.block[holdout.train], rng), x, holdout
+        yield Tuner(x[holdout.train], labels.group[holdout.train], rng), x, holdout
 
 
 def fit_split(
-    tuner: Tuner, x: Matrix, holdout: Holdout, labels: Labels, alpha: Penalty, c: Penalty
+    tuner: Tuner, x: Matrix, holdout: Holdout, labels: Ratings, alpha: Penalty, c: Penalty
 ) -> tuple[SplitFit, np.ndarray]:
     """Both probes of one split, and the unit direction along which Ridge reads."""
     known, train, test = labels.take(holdout.train), x[holdout.train], x[holdout.test]
@@ -145,7 +152,7 @@ def fit_split(
 
 def run_permutations(
     features: Features,
-    labels: Labels,
+    labels: Ratings,
     holdouts: Sequence[Holdout],
     sources: np.ndarray,
     *,
@@ -160,9 +167,9 @@ def run_permutations(
     return nulls.result()
 
 
-def study(
+def probe_splits(
     features: Features,
-    labels: Labels,
+    labels: Ratings,
     holdouts: Sequence[Holdout],
     *,
     alpha: Penalty,
@@ -170,10 +177,10 @@ def study(
     permutations: int,
     controls: int,
     rng: np.random.Generator,
-) -> tuple[Findings, list[SplitFit]]:
+) -> tuple[LinearResults, list[SplitFit]]:
     """Fit the probes, ablate their direction, and test them against other labels and orders."""
-    null_rng, control_rng, inner_rng, order_rng = rng.spawn(4)
-    nulls = _Nulls(labels, shuffles(labels.block, permutations, null_rng), alpha, c)
+    null_rng, control_rng, inner_rng, order_rng, claim_rng = rng.spawn(5)
+    nulls = _Nulls(labels, shuffles(labels.group, permutations, null_rng), alpha, c)
     fits, removals, readings = [], [], []
     for tuner, x, holdout in tuned_splits(features, labels, holdouts, inner_rng):
         design = tuner.design
@@ -204,24 +211,39 @@ def study(
     score = score_regression(labels, holdouts, [fit.score for fit in fits])
     tier = score_classification(labels, holdouts, [fit.tier for fit in fits])
     alphas, cs = np.array([(fit.alpha, fit.c) for fit in fits]).T
-    findings = Findings(
+    permutation = nulls.result()
+    held_out_tiers = np.concatenate([labels.tier[holdout.test] for holdout in holdouts])
+    order = order_test(held_out_tiers, np.concatenate(readings), order_rng)
+    is_read = decodable(
+        labels,
+        holdouts,
+        [fit.score for fit in fits],
+        shuffled_p=permutation.score_p,
+        least_p=permutation.floor,
+        rng=claim_rng,
+    )
+    results = LinearResults(
         ridge=RidgeScores(**vars(score), alpha=float(np.median(alphas)), alpha_by_split=alphas),
         logistic=LogisticScores(**vars(tier), c=float(np.median(cs)), c_by_split=cs),
         locality=error_locality(tier.confusion),
-        permutation=nulls.result(),
+        permutation=permutation,
         ablation=_ablation(removals),
-        tier_order=order_test(
-            np.concatenate([labels.tier[holdout.test] for holdout in holdouts]),
-            np.concatenate(readings),
-            order_rng,
-        ),
+        tier_order=order,
+        claims={"decodable": is_read, "ordered": ordered(order)},
     )
-    return findings, fits
+    return results, fits
 
 
-def _ablation(removals: Sequence[Sequence[Removal]]) -> Ablation:
-    table = np.array([[(r.r2, r.variance_share) for r in split] for split in removals])
-    figures: list = []
-    for by_split in table.reshape(len(table), -1).T:  # in the order of Ablation's fields
-        figures += [float(by_split.mean()), spread(by_split)]
-    return Ablation(*figures)
+def _ablation(removals: Sequence[Removals]) -> Ablation:
+    def over_splits(kind: str, figure: str, name: str) -> dict[str, Any]:
+        values = np.array([getattr(getattr(split, kind), figure) for split in removals])
+        return {name: float(values.mean()), f"{name}_sd": spread(values)}
+
+    return Ablation(
+        **over_splits("score", "r2", "ridge_r2"),
+        **over_splits("score", "variance_share", "variance_share"),
+        **over_splits("random", "r2", "random_r2"),
+        **over_splits("random", "variance_share", "random_variance_share"),
+        **over_splits("permuted", "r2", "permuted_r2"),
+        **over_splits("permuted", "variance_share", "permuted_variance_share"),
+    )
