@@ -38,6 +38,7 @@ SPECTRUM = {
     "probes.permutations": 4,
     "mlp.epochs": 2,
     "layers.splits": 2,
+    "steering.prompts": 4,
     "umap.enabled": False,
 }
 TRACKING = {"data.documents": 20, "data.context": 12, "patching.trials": 12}

@@ -140,8 +140,7 @@ def frame(
         model.tokenizer is not None,
         f"{encoder.source.location} was trained on a known process and cannot read sentences.",
     )
-    read = [parse_chat(text, "A text") or text for text in texts]
-    return encoder.framing.tokenize(model.tokenizer, read, min(settings.max_tokens, model.context))
+    return encoder.framing.tokenize(model.tokenizer, texts, min(settings.max_tokens, model.context))
 
 
 def padded(rows: Sequence[list[int]]) -> tuple[np.ndarray, np.ndarray]:

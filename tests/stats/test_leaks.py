@@ -118,6 +118,16 @@ def test_a_sorted_file_is_clean_though_its_words_follow_its_label(rng):
     assert groups_of(twice, twice, rng).count == ROWS
 
 
+@pytest.mark.parametrize("kind", [int, float])
+def test_documents_stay_whole_in_a_file_that_is_sorted_by_label(kind, rng):
+    document = np.sort(rng.integers(24, size=ROWS))
+    found = groups_of(document, (document // 12).astype(kind), rng)
+    assert 10 <= found.count <= 24
+    assert len(set(zip(document, found.ids, strict=True))) == 24
+    with pytest.raises(UserError, match=r"Neighbouring rows .* --data\.group_column"):
+        groups_of(np.arange(ROWS) // 100, (np.arange(ROWS) >= 200).astype(kind), rng)
+
+
 def test_one_text_with_changing_numbers_is_a_group_where_it_sets_the_label(rng):
     original, frames = rng.integers(15, size=ROWS), texts_of(np.arange(15), rng)
     texts = [f"{frames[n]} x {1000 + row}" for row, n in enumerate(original)]

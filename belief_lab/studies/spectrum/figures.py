@@ -37,6 +37,7 @@ def _bars(
         xaxis_type="category",
         legend=LEGEND_ABOVE,
         showlegend=True,
+        margin_t=60,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from belief_lab.language.sites import Site
+from belief_lab.report.claims import status
 from belief_lab.report.paper import panels
 from belief_lab.report.style import COLOURS, GREY
 from belief_lab.studies.spectrum.maths.doses import DoseResponse
@@ -66,8 +67,7 @@ def tiers_along_direction(results: Results, points: Points) -> Figure:
             panel.plot(median, rank, "|", color="white", ms=5, mew=1.2)
         panel.set_yticks(range(len(tiers)), [" ".join(tier.split())[:24] for tier in tiers])
         panel.set_ylim(-0.6, len(tiers) + 0.5)
-        if (p := results.representations[key].tier_order.p) is not None:
-            _corner(panel, f"order: p = {p:.2g}")
+        _corner(panel, f"order: {status(results.representations[key].claims['ordered'])}")
     figure.supxlabel("Held-out place along the probe's direction", size="medium")
     return figure
 

@@ -1,7 +1,10 @@
 """Stages that draw a representation: UMAP, and TensorBoard's embedding projector."""
 
+import sys
+
 import numpy as np
 
+from belief_lab.runs import console
 from belief_lab.runs.files import as_named_arrays
 from belief_lab.runs.stages import Job, Stage, stage
 from belief_lab.studies.spectrum.maths.maps import umap_coordinates
@@ -18,6 +21,8 @@ class Maps(Stage):
 @stage("umap")
 def draw_maps(job: Job, out: Maps, *, vectors: Vectors, settings: UmapSettings) -> None:
     x = vectors.whole()
+    if "umap" not in sys.modules:
+        console.say("UMAP compiles its code once for each installation, in about two minutes.")
     maps = {
         f"{dimensions}d": umap_coordinates(
             x, dimensions, neighbours=settings.neighbours, min_dist=settings.min_dist, seed=job.seed

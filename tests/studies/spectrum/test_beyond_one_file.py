@@ -1,6 +1,7 @@
 """Transfer, sampling and steering, through the real command."""
 
 import json
+import re
 
 import numpy as np
 import pandas
@@ -12,8 +13,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from belief_lab import open_run, score_sentences
 from belief_lab.fit import main
+from belief_lab.runs.migrations.spectrum import migrated_probe
 from belief_lab.runs.store import read_arrays
-from belief_lab.studies.spectrum.maths.frozen import WEIGHTS, FrozenProbe
+from belief_lab.studies.spectrum.maths.frozen import FrozenProbe
+from belief_lab.studies.spectrum.steering import paired_sampler
 from benchmarks.rated_vectors import planted
 from tests.browser import check_report
 from tests.tiny_models import save_gpt2
@@ -71,6 +74,7 @@ def runs(command, tmp_path_factory):
         "steering.enabled": "true",
         "steering.judge": "tfidf",
         "steering.tokens": 4,
+        "steering.prompts": 24,
         "steering.doses": "[1, 2]",
     }
     arguments = [f"--{name}={value}" for name, value in settings.items()]
@@ -92,7 +96,10 @@ def test_the_saved_probe_transfers_to_another_scale_and_not_to_noise(runs, name)
 def test_steering_tells_a_direction_that_is_used_from_one_that_is_only_held(runs):
     uses, holds = (runs[1][name]["steering"] for name in ("uses", "holds"))
     assert min(runs[1][name]["ridge"]["r2"] for name in ("uses", "holds")) > 0.7
-    assert uses["interval"][0] > 0
+    assert [runs[1][name]["claims"]["steers"]["passed"] for name in ("uses", "holds")] == [
+        True,
+        False,
+    ]
     assert uses["response"][0] < uses["response"][2] == 0 < uses["response"][-1]
     assert holds["interval"][0] <= 0 <= holds["interval"][1]
     assert holds["loss_rise"] == [0] * 5 != uses["loss_rise"]
@@ -101,14 +108,30 @@ def test_steering_tells_a_direction_that_is_used_from_one_that_is_only_held(runs
     assert counts[2] > 3 * counts[-2]
 
 
+def test_paired_rows_are_drawn_from_their_own_distributions_and_agree_where_those_do():
+    chances = torch.tensor([[0.5, 0.3, 0.2, 0.0], [0.4, 0.3, 0.3, 0.0]])
+    logits = (chances + torch.tensor([0, 0, 0, 9.0])).log().repeat(2000, 1)
+    choose = paired_sampler(np.arange(2000).repeat(2), np.random.default_rng, banned=[3])
+    drawn = choose(logits).view(-1, 2).numpy()
+    shares = [np.bincount(column, minlength=4) / 2000 for column in drawn.T]
+    np.testing.assert_allclose(shares, chances, atol=0.03)
+    assert np.mean(drawn[:, 0] == drawn[:, 1]) > 0.85  # at best 0.9; one shared quantile gives 0.8
+
+
+def test_a_model_that_ignores_every_push_writes_one_text_for_each_prompt(runs):
+    """Prompt 10's pushes lie in two batches."""
+    texts = pandas.read_csv(runs[0] / "run/steered_texts.csv").query("representation == 'holds'")
+    assert texts.groupby("prompt")["text"].nunique().tolist() == [1] * 24
+
+
 def test_the_report_has_its_figures_and_tables(runs):
     folder = runs[0] / "run"
     text = check_report(folder / "report.html").text
-    assert "Steering uses moves its text with the dose" in text
-    assert "Steering holds was not shown to move its text" in text
+    assert re.search(r"uses \(block 2, last token\): .* Steering moves its text with the", text)
+    assert re.search(r"holds \(block 2, last token\): .* Steering was not shown to move", text)
     for name in ("predicted_against_true", "tiers_along_direction", "transfer", "steering_uses"):
         assert all((folder / f"figures/{name}.{kind}").is_file() for kind in ("svg", "pdf"))
-    sizes = {"transfer": 6, "comparisons": 5, "order": 3, "steering": 50}
+    sizes = {"transfer": 6, "comparisons": 5, "order": 3, "steering": 50, "claims": 16}
     assert {name: len(pandas.read_csv(folder / f"{name}.csv")) for name in sizes} == sizes
 
 
@@ -118,7 +141,7 @@ def test_noise_opens_with_the_nearest_miss(command, tmp_path):
     command(
         "spectrum", tmp_path, *QUICK, "--data.path", tmp_path / "x.npz", "--probes.permutations=19"
     )
-    assert "The nearest miss is vectors" in (tmp_path / "report.html").read_text("utf-8")
+    assert "The nearest miss is the given vectors" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_sample_keeps_each_rows_own_vector_and_number(command, tmp_path):
@@ -174,6 +197,16 @@ def test_the_saved_probe_is_the_runs_own_and_a_released_one_scores_alike(command
     assert r2_score(score, own) > 0.9
     assert np.mean((rows @ probe["tier_weights"].T + probe["tier_bias"]).argmax(1) == tier) > 0.9
     np.testing.assert_allclose(own, score_sentences(tmp_path / "run", x).score, atol=1e-5)
-    released = {f"centred_{name}": probe[name] for name in WEIGHTS}
-    released |= {name: 0 * probe[name] for name in WEIGHTS} | {"centre": probe["centre"]}
-    np.testing.assert_allclose(own, FrozenProbe.of(released).score(x), atol=1e-5)
+    released = {name: 0 * values for name, values in probe.items()} | {"centre": probe["centre"]}
+    released |= {f"centred_{name}": probe[name] for name in probe if name != "centre"}
+    np.testing.assert_allclose(own, FrozenProbe(**migrated_probe(released)).score(x), atol=1e-5)
+
+
+def test_a_number_for_alpha_leaves_the_vectors_centred(command, tmp_path):
+    x = np.random.default_rng(0).normal(size=(100, 8))
+    np.savez(tmp_path / "own.npz", vectors=x + 100, score=x[:, 0])
+    data = ["--data.path", tmp_path / "own.npz", "--probes.alpha=1"]
+    assert (
+        command("spectrum", tmp_path, *QUICK, *data)["representations"]["vectors"]["ridge"]["r2"]
+        > 0.8
+    )

@@ -5,7 +5,7 @@ import pytest
 
 from belief_lab.errors import UserError
 from belief_lab.settings.sentences import RatedDataSettings
-from belief_lab.studies.spectrum.findings import opening, summary
+from belief_lab.studies import findings_of
 from belief_lab.studies.spectrum.rated import read_rated
 from tests.stats.test_leaks import texts_of
 from tests.tiny_spectrum import rated_rows, save_csv
@@ -22,16 +22,17 @@ def test_a_rating_that_only_the_author_sets_is_no_finding(command, tmp_path):
     path = save_csv(tmp_path / "rated.csv", list(rows), ("text", "score", "author"))
     results = command("spectrum", tmp_path / "run", *QUICK, "--data.path", path)
     assert results["representations"]["tfidf"]["ridge"]["r2"] < 0.1
-    assert opening(results)["Found"].startswith("No representation")
-    assert "'author'" in summary(results)[0]
+    assert findings_of(results).answer.startswith("No representation")
+    assert "'author'" in str(findings_of(results))
     assert "form 20 independent groups" in (tmp_path / "run/report.html").read_text("utf-8")
     told = command(
         "spectrum", tmp_path / "run", *QUICK, "--data.path", path, "--data.group_column=none"
     )
     assert told["representations"]["tfidf"]["ridge"]["r2"] > 0.5
-    assert opening(told)["Found"].startswith("A linear probe reads")
-    told["representations"]["tfidf"]["permutation"] |= {"score_p": None, "score_reason": "none"}
-    assert opening(told)["Found"].startswith("Nothing was tested")
+    assert findings_of(told).answer.startswith("A linear probe reads")
+    untested = ["--data.path", path, "--data.group_column=none", "--probes.permutations=0"]
+    told = command("spectrum", tmp_path / "run", *QUICK, *untested)
+    assert findings_of(told).answer.startswith("Nothing was tested")
 
 
 def test_rows_in_order_of_time_stop_the_run(tmp_path):

@@ -54,6 +54,10 @@ FORMS = {
     "titles.csv": lambda p: save_csv(
         p, [("Ratings, wave 2",), (), HEADER, *ROWS[:9], ("", "", ""), *ROWS[9:], ()], None
     ),
+    "padded.csv": lambda p: p.write_text(
+        "".join(f'{b}, {c}, "{a.replace(chr(34), 2 * chr(34))}"\n' for a, b, c in [HEADER, *ROWS]),
+        "utf-8",
+    ),
     "headless.csv": lambda p: save_csv(p, [(n, *row) for n, row in enumerate(ROWS)], None),
     "sloppy.csv": lambda p: save_csv(
         p,
@@ -166,7 +170,7 @@ def test_a_doubtful_decimal_mark_or_sheet_needs_its_setting(tmp_path):
         ("a.csv", "text,score\nfine,1\nwell, no,2\n", "Row 3 has 3 cells"),
         ("a.csv", "text,rating,value\na b,1,2\n", "--data.score_column"),
         ("a.csv", "text,score\n" + "a b,1\n" * 30 + "Total,30", "Row 32, 'Total'"),
-        ("a.csv", "text,score\n" + "a" * 10_000_001, "Row 2 has over 10,000,000 characters"),
+        ("a.csv", "text,score\n" + "a" * 100_001 + ",1", "Row 2 has a text of 100,001 characters"),
         ("a.csv", "text,score\n" + "a b,1\n" * 100_001, "over 100,000 rows"),
         ("a.csv", "\0\1\2", "not text"),
         ("a.jsonl", '{"text": "a", "score": 1}\n{"text"', "Row 2 is not valid JSON"),
@@ -198,10 +202,10 @@ def test_the_bundled_sentences_say_what_they_are():
 
 
 def test_the_human_rated_files_are_read_whole(shared_data):
-    assert len(read(shared_data / "vader_amazon.tsv").texts) == 3708
-    emobank = read(shared_data / "emobank.csv", score_column="V")
+    amazon, emobank = read(shared_data / "vader_amazon.tsv"), read(shared_data / "emobank.csv")
+    assert len(amazon.texts) == 3708
     assert (len(emobank.texts), emobank.skipped) == (10_062, [])
-    for rated in (emobank, read(shared_data / "vader_amazon.tsv")):
+    for rated in (emobank, amazon):
         assert "unbroken stretches" in " ".join(rated.describe())
     assert "None" in emobank.texts
 

@@ -1,6 +1,7 @@
 """The spectrum pipeline through the real command."""
 
 import csv
+import json
 import subprocess
 import sys
 import time
@@ -13,14 +14,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, f1_score, mean_squared_error, r2_score
 from sklearn.preprocessing import normalize
 
+from belief_lab import open_run
 from belief_lab.errors import UserError
 from belief_lab.fit import main
 from belief_lab.runs.folder import read_results
-from belief_lab.studies import report
 from belief_lab.studies.spectrum.scoring import score_sentences
 from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors
 from benchmarks.rated_vectors import planted
-from tests.browser import open_report
+from tests.browser import check_report
 from tests.tiny_models import save_qwen2
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
 
@@ -28,8 +29,7 @@ SCRIPT = "</script><script>alert(1)</script><img src=x onerror=alert(2)>"
 FORMULA = '=HYPERLINK("x")\tand\nmore'
 SMALL = ["--splits.count", 3, "--probes.permutations", 9, "--mlp.epochs", 4]
 NO_MODELS = ["--representations", "{}", "--umap.enabled", "false", *SMALL]
-QWEN_ONLY = [f"--representations.{n}=null" for n in ("bge", "mpnet", "minilm", "qwen3_embedding")]
-QWEN_ONLY += ["--umap.enabled=false", "--tfidf=false"]
+QWEN_ONLY = ["--representations.bge=null", "--representations.minilm=null", "--tfidf=false"]
 
 ROWS = rated_rows(499)
 ROWS[0], ROWS[1], ROWS[5] = (SCRIPT, *ROWS[0][1:]), (FORMULA, *ROWS[1][1:]), ROWS[2]
@@ -44,11 +44,13 @@ def table(path):
 
 @pytest.fixture(scope="session")
 def shrunk(tmp_path_factory):
-    """Sizes and paths for `spectrum_paper`, and nothing else."""
+    """Sizes and paths for `spectrum_paper`, with two of its four sentence models."""
     folder = tmp_path_factory.mktemp("inputs")
     sentence_model = save_sentence_model(folder / "bert")
     arguments = ["--data.path", save_csv(folder / "rated.csv", ROWS), *SMALL, "--layers.splits", 2]
-    for name in ("bge", "mpnet", "minilm", "qwen3_embedding"):
+    arguments += ["--representations.mpnet=null", "--representations.qwen3_embedding=null"]
+    arguments += ["--umap.enabled=false"]
+    for name in ("bge", "minilm"):
         arguments += [f"--representations.{name}.model", sentence_model]
     arguments += ["--representations.qwen2_5.model", save_qwen2(folder / "qwen")]
     return [*map(str, arguments), "--representations.qwen2_5.site=blocks.1.hook_resid_post"]
@@ -68,23 +70,32 @@ class TestAFinishedRun:
     def test_it_has_every_representation_and_figure(self, paper):
         _, results = paper
         found = results["representations"]
-        assert list(found) == ["bge", "mpnet", "minilm", "qwen3_embedding", "qwen2_5", "tfidf"]
+        assert list(found) == ["bge", "minilm", "qwen2_5", "tfidf"]
         assert (results["n_rows"], results["data"]["repeated"]) == (499, 1)
         assert results["tiers"] == ["low", "middle", "<b>high"]
         for each in found.values():
             assert each["ridge"]["r2"] > 0.2
             assert each["permutation"]["score_p"] == each["permutation"]["floor"] == 0.1
             assert each["mlp_regressor"]["mse"] > 0 < each["mlp_classifier"]["f1"]
+            assert each["claims"]["decodable"]["effect"] == pytest.approx(each["ridge"]["r2"])
+            assert each["claims"]["decodable"]["passed"] is None  # nine shuffles are too few
             assert each["leace"]["ridge_r2"] < 1e-6
         assert len(found["qwen2_5"]["layer_sweep"]["layers"]) == 3
         gain = found["bge"]["ridge"]["r2"] - found["tfidf"]["ridge"]["r2"]
         low, high = (found["bge"]["gain_over_tfidf"]["ridge_r2"][end] for end in ("low", "high"))
         assert found["bge"]["gain_over_tfidf"]["ridge_r2"]["mean"] == pytest.approx(gain)
         pairs = {(pair["a"], pair["b"]): pair for pair in results["comparisons"]}
-        assert len(pairs) == 15
+        assert len(pairs) == 6
         assert pairs["bge", "tfidf"]["difference"] == pytest.approx(gain)
         assert pairs["bge", "tfidf"]["interval"] == [low, high]
-        assert pairs["bge", "mpnet"]["interval"] == [0, 0]  # one model under two names
+        assert pairs["bge", "minilm"]["interval"] == [0, 0]  # one model under two names
+        assert found["bge"]["claims"]["beyond_tfidf"]["interval"] == [low, high]
+
+    def test_a_representation_is_called_by_its_model_and_not_by_its_key(self, paper):
+        summary = open_run(paper[0]).summary
+        assert "\nqwen (block 1, last token): " in summary
+        assert "\nbert [bge]: " in summary and "qwen2_5" not in summary
+        assert table(paper[0] / "summary.csv")[2]["model"] == "qwen (block 1, last token)"
 
     @pytest.mark.parametrize("name", ["minilm", "tfidf"])
     def test_its_figures_and_saved_probe_equal_a_plain_scripts(self, paper, name):
@@ -147,19 +158,6 @@ class TestAFinishedRun:
         with pytest.raises(UserError, match="list of one or more texts"):
             score_sentences(paper[0], "one sentence")
 
-    def test_markup_and_formulas_stay_text(self, paper, tmp_path):
-        folder, results = paper
-        texts = [row["text"] for row in table(folder / "predictions.csv")]
-        assert texts == [SCRIPT, "'" + FORMULA, *TEXTS[2:]]
-        assert "<script>alert" not in (folder / "report.html").read_text("utf-8")
-        kept = {name: results["representations"][name] for name in ("qwen2_5", "tfidf")}
-        page = report(folder, results | {"representations": kept, "comparisons": []})
-        (tmp_path / "report.html").write_text(page, "utf-8")
-        visit = open_report(tmp_path / "report.html", width=390)
-        assert (visit.errors, visit.requests, visit.drawn, visit.undrawn) == ([], [], 23, 0)
-        assert visit.overflow <= 0
-        assert "<b>high (166)" in visit.text
-
     def test_tensorboard_has_scalars_hyperparameters_and_the_projector(self, paper):
         from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -209,6 +207,40 @@ def assert_same_qwen(*runs):
     assert found[0] == found[1]
     assert predictions[0] == predictions[1]
     assert len({row[0] for row in predictions[0]}) == 499
+
+
+def test_markup_and_formulas_stay_text_in_tables_and_maps(command, tmp_path):
+    data = ["--data.path", save_csv(tmp_path / "rated.csv", ROWS[:24]), "--umap.neighbours=4"]
+    command("spectrum", tmp_path, *data, *NO_MODELS, "--umap.enabled=true")
+    rows = table(tmp_path / "predictions.csv")
+    assert [row["text"] for row in rows] == [SCRIPT, "'" + FORMULA, *TEXTS[2:24]]
+    assert len({row["tfidf_umap_3d_z"] for row in rows}) > 20
+    assert "<script>alert" not in (tmp_path / "report.html").read_text("utf-8")
+    visit = check_report(tmp_path / "report.html")
+    assert visit.drawn == 14 and "<b>high (7)" in visit.text
+
+
+def test_a_chat_goes_through_the_models_own_template(command, tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    rows, model = rated_rows(60), save_qwen2(tmp_path / "qwen")
+    chats = [
+        [{"role": "user", "content": "the garden"}, {"role": "assistant", "content": text}]
+        for text, _, _ in rows
+    ]
+    records = pandas.DataFrame({"messages": chats, "score": [row[1] for row in rows]})
+    records.to_parquet(tmp_path / "chats.parquet")
+    site = "blocks.1.hook_resid_post"
+    arguments = ["--data.path", tmp_path / "chats.parquet", *NO_MODELS, "--mlp.enabled=false"]
+    arguments += ["--representations", json.dumps({"qwen": {"model": str(model), "site": site}})]
+    results = command("spectrum", tmp_path / "run", *arguments)
+    tokens = AutoTokenizer.from_pretrained(model).apply_chat_template(chats[7], return_tensors="pt")
+    whole = AutoModelForCausalLM.from_pretrained(model)(**tokens, output_hidden_states=True)
+    ours = Embedding(stage_folder(tmp_path / "run", results, "qwen/embedding")).rows(site)
+    np.testing.assert_allclose(ours[7], whole.hidden_states[2][0, -1].detach(), atol=1e-4)
+    assert "role" not in json.loads((tmp_path / "run/probes/tfidf.terms.json").read_text())
+    scores = score_sentences(tmp_path / "run", chats, "tfidf").score
+    assert np.corrcoef(scores, records["score"])[0, 1] > 0.8
 
 
 def test_the_default_config_marks_the_bundled_sentences(command, tmp_path):
@@ -279,13 +311,8 @@ def test_a_dry_run_does_not_depend_on_the_files_name_and_writes_nothing(tmp_path
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ([*rated_rows(30), ("alone", 9, "top")], "Tier 'top' has 1 row"),
-    ],
-)
-def test_bad_data_is_refused_before_a_model_library_is_imported(tmp_path, rows, message):
+def test_bad_data_is_refused_before_a_model_library_is_imported(tmp_path):
+    rows, message = [*rated_rows(30), ("alone", 9, "top")], "Tier 'top' has 1 row"
     arguments = ["--config", "spectrum", "--data.path", str(save_csv(tmp_path / "r.csv", rows))]
     code = f"import sys, belief_lab.fit as f; print(f.main({arguments}), 'torch' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from belief_lab.datamodules import limits
 from belief_lab.datamodules.table_files import FORMATS, Row
-from belief_lab.datamodules.tables import Table
+from belief_lab.datamodules.tables import DataTable
 from belief_lab.datamodules.text_files import Lines, encoding_of, suffix
 from belief_lab.errors import UserError, require
 from belief_lab.stats.leaks import MIN_GROUPS
@@ -45,7 +45,7 @@ def is_conll(path: Path, encoding: str | None) -> bool:
 
 def read_conll(
     path: Path, *, words: str | int | None, tags: str | int | None, encoding: str | None
-) -> tuple[Table, str]:
+) -> tuple[DataTable, str]:
     """A table of words and tags, and a sentence that says how it was made.
 
     A row is a document where the file marks enough of them, and else a sentence.
@@ -75,7 +75,7 @@ def read_conll(
                 held += added
     has_documents = len(documents) >= MIN_GROUPS
     rows = list(documents.values()) if has_documents else sentences
-    table = Table({"text": 0, "tags": 1}, ["words", "tags"], rows, [], encoding, declined=set())
+    table = DataTable({"text": 0, "tags": 1}, ["words", "tags"], rows, [], encoding, declined=set())
     return table, (
         f"Read as CoNLL, with words from column {word} and tags from column {tag}. Each"
         f" {'document' if has_documents else 'sentence'} is a text."

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from belief_lab.datamodules.columns import NONE
-from belief_lab.datamodules.tables import BUNDLED, BUNDLED_NOTE, Table, listed_rows, read_table
+from belief_lab.datamodules.tables import BUNDLED, BUNDLED_NOTE, DataTable, listed_rows, read_table
 from belief_lab.errors import UserError, require
 from belief_lab.language.conversations import Chat, Markers, as_chat, parse_chat, parse_list, spoken
 from belief_lab.language.span_offsets import check_counting
@@ -62,7 +62,7 @@ def read_labelled(data: TextSettings, markers: Markers) -> LabelledFile:
     return replace(found, notes=[BUNDLED_NOTE, *notes] if path == BUNDLED else notes)
 
 
-def _open(path: Path, data: TextSettings) -> tuple[Table, list[str]]:
+def _open(path: Path, data: TextSettings) -> tuple[DataTable, list[str]]:
     """The table, with just one of the `KINDS` among its roles."""
     if is_conll(path, data.encoding):
         tags = data.label_column if data.tags_column is None else data.tags_column
@@ -92,7 +92,7 @@ def _open(path: Path, data: TextSettings) -> tuple[Table, list[str]]:
     return table, table.notes()
 
 
-def _filled(table: Table, roles: list[str]) -> Table:
+def _filled(table: DataTable, roles: list[str]) -> DataTable:
     """The rows with a value for each of these roles."""
     columns = [table.columns[role] for role in roles]
     filled = table.take(row for row in table.rows if all(row.cells[n] for n in columns))
@@ -100,7 +100,7 @@ def _filled(table: Table, roles: list[str]) -> Table:
     return filled
 
 
-def _with_labels(table: Table, data: TextSettings, markers: Markers) -> LabelledFile:
+def _with_labels(table: DataTable, data: TextSettings, markers: Markers) -> LabelledFile:
     table, column = _filled(table, list(table.columns)), table.columns["label"]
     name_of = label_names(table.cells("label"), data.missing_labels)
     names = in_order(name_of.values(), "data.label_column")
@@ -127,7 +127,7 @@ def _turn(cell: str, messages: int, row: int) -> int:
     return int(number)
 
 
-def _with_spans(table: Table, data: TextSettings, markers: Markers) -> LabelledFile:
+def _with_spans(table: DataTable, data: TextSettings, markers: Markers) -> LabelledFile:
     """A text with no spans lies wholly outside them. One with no tags is skipped."""
     kind = "spans" if "spans" in table.columns else "tags"
     table = _filled(table, [role for role in table.columns if role != "spans"])
