@@ -161,17 +161,10 @@ class Reader:
         require(len(text) <= MAX_LINE, f"{place} is over {MAX_LINE:,} characters; split it.")
         require(not _SURROGATE.search(text), f"{place} holds half of a Unicode pair; remove it.")
         if chat or self.markers.is_chat(text):
-            yield Document(text, key, 0, source, chat, self._dialogue(text, chat))
+            yield Document(text, key, 0, source, chat, self.markers.dialogue(chat or text))
             return
         for number, piece in enumerate(cut([text.replace("\r\n", "\n").strip()], self.characters)):
             yield Document(piece, key, number, source)
-
-    def _dialogue(self, text: str, chat: Chat | None) -> str:
-        messages = chat or [
-            {"role": turn.role, "content": text[turn.start : turn.end]}
-            for turn in self.markers.turns(text)
-        ]
-        return spoken([each for each in messages if each["role"] != "system"]) or text
 
     def _group(self, record: Any, place: str) -> str | None:
         """A record with no value stands alone. 7, 7.0 and "7" are one value."""

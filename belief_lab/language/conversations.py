@@ -62,7 +62,7 @@ def _message(message: Mapping[str, Any], place: str) -> dict[str, Any]:
     content = given.get("content", "" if "tool_calls" in given else None)
     if isinstance(content, list):
         parts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
-        content = "".join(parts) if all(isinstance(part, str) for part in parts) else None
+        content = "".join(map(str, parts)) if all(isinstance(part, str) for part in parts) else None
     require(
         isinstance(given.get("role"), str) and isinstance(content, str),
         f"{place} has a message without a `role` and a `content` of text; mend or remove it.",
@@ -150,6 +150,13 @@ class Markers:
         if not isinstance(text, str):
             return [message["content"] for message in text]
         return [text[t.start : t.end] for t in self.turns(text)] if self.is_chat(text) else []
+
+    def dialogue(self, text: str | Chat) -> str:
+        """A chat's words without its markers and system prompt, which unrelated chats share."""
+        if not isinstance(text, str):
+            return spoken([each for each in text if each["role"] != "system"]) or spoken(text)
+        turns = self.turns(text) if self.is_chat(text) else []
+        return "\n".join(text[t.start : t.end] for t in turns if t.role != "system") or text
 
     def turns(self, text: str) -> Sequence[Turn]:
         """The messages of a chat that is already templated."""

@@ -107,7 +107,7 @@ class Framer:
 
 def frame_texts(tokenizer: Any, texts: str | Iterable[Any]) -> list[FramedText]:
     """Each string or chat in full, unchanged and in order. One of them may be given alone."""
-    items = [texts] if isinstance(texts, str) else list(texts)
+    items: list[Any] = [texts] if isinstance(texts, str) else list(texts)
     if items and all(isinstance(item, Mapping) for item in items):
         items = [items]
     framer, framed = Framer(tokenizer), []

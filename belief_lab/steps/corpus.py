@@ -261,7 +261,7 @@ def sample_text(job: Job, out: Tokens, *, source: ModelSource, chunking: Chunkin
         for ids, document, split in zip(texts.tolist(), documents, splits, strict=True):
             tokens = np.array([framer.start, *ids])
             [chunk] = chunks_of(tokens, framer, chunking.context, chunking.skip_tokens)
-            placed.append(_Placed(chunk, document, split))
+            placed.append(_Placed(chunk, int(document), split))
         _write_chunks(out, shard, placed, chunking.context)
     if job.rank == 0:
         grouping = [f"Each of the {total:,} samples is its own group."]

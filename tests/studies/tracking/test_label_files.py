@@ -201,6 +201,7 @@ def test_each_tag_covers_its_word(words, as_list):
         ("t.jsonl", {"text": "a b", "spans": [[2, 4, "x"]]}, "Row 2 .* does not lie in its text"),
         ("t.jsonl", {"text": "a b", "spans": "[(0, 1"}, "Row 2 .* give a list like"),
         ("t.jsonl", {"text": "a b", "tags": ["O"]}, r"Row 2 has 2 word\(s\) and 1 tag"),
+        ("t.jsonl", {"text": "a b", "label": [[0, 1, "x"]]}, "The column 'label' holds spans"),
         ("t.conll", "a O\nb O\n\nc\n", r"Row 4 has 1 field\(s\)"),
         ("t.conll", "\n\n", "It holds no words"),
     ],

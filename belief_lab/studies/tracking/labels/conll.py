@@ -64,7 +64,7 @@ def read_conll(
     tag = _column(tags, names, width, "tags", default=names.index("upos") if names else width - 1)
     require(word != tag, "Give data.tags_column another column than the words'.")
 
-    sentences, documents = [], dict[int, Row]()
+    sentences, documents = list[Row](), dict[int, Row]()
     for sentence in _sentences(Lines(path, encoding, limits.MAX_LINE)):
         limits.check_rows(len(sentences))
         own = list(zip(*_tagged(sentence.lines, width, word, tag, is_numbered), strict=True))

@@ -1,5 +1,6 @@
 """The user's labelled texts: a label for each text, spans of characters, or a tag for each word."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from scipy import sparse
 from belief_lab.datamodules.columns import NONE
 from belief_lab.datamodules.tables import BUNDLED, BUNDLED_NOTE, DataTable, listed_rows, read_table
 from belief_lab.errors import UserError, require
-from belief_lab.language.conversations import Chat, Markers, as_chat, parse_chat, parse_list, spoken
+from belief_lab.language.conversations import Chat, Markers, as_chat, parse_chat, parse_list
 from belief_lab.language.span_offsets import check_counting
 from belief_lab.language.spans import Span, as_spans, plain_ends
 from belief_lab.stats.groups import Groups
@@ -22,6 +23,7 @@ from belief_lab.studies.tracking.settings import TextSettings
 
 KINDS = ("spans", "label", "tags")
 """The roles that can hold the labels. Unless the user names one, it is the first that is there."""
+_SPANS = re.compile(r"\[\s*[\[({]")
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,11 @@ def _open(path: Path, data: TextSettings) -> tuple[DataTable, list[str]]:
         require(data.group_column is None, "A CoNLL file has no column for data.group_column.")
         return table, [note]
     kinds = {"label": data.label_column, "spans": data.spans_column, "tags": data.tags_column}
-    named = [kind for kind, column in kinds.items() if str(column).lower() not in ("none", "spans")]
-    require(len(named) < 2, "Set only one of data.label_column, spans_column and tags_column.")
-    if data.spans_column == "spans":  # it may be absent, as a column that is not named may
+    if data.spans_column == "spans":  # the default, which a table may lack
         kinds["spans"] = None
-    roles = {"text": data.text_column, **{kind: kinds[kind] for kind in named or kinds}}
-    roles["group"] = data.group_column
+    named = {kind: name for kind, name in kinds.items() if name not in (None, NONE)}
+    require(len(named) < 2, "Set only one of data.label_column, spans_column and tags_column.")
+    roles = {"text": data.text_column, **(named or kinds), "group": data.group_column}
     if data.turn_column is not None:
         roles["turn"] = data.turn_column
     table = read_table(path, roles, sheet=data.sheet, quoted=data.quoted, encoding=data.encoding)
@@ -102,6 +103,10 @@ def _filled(table: DataTable, roles: list[str]) -> DataTable:
 
 def _with_labels(table: DataTable, data: TextSettings, markers: Markers) -> LabelledFile:
     table, column = _filled(table, list(table.columns)), table.columns["label"]
+    require(
+        not any(map(_SPANS.match, table.cells("label"))),
+        f"The column {table.title(column)} holds spans; name it with --data.spans_column.",
+    )
     name_of = label_names(table.cells("label"), data.missing_labels)
     names = in_order(name_of.values(), "data.label_column")
     table = table.take(row for row in table.rows if name_of[row.cells[column]])
@@ -113,7 +118,7 @@ def _with_labels(table: DataTable, data: TextSettings, markers: Markers) -> Labe
     if "turn" in table.columns:
         cells = zip(table.cells("turn"), texts, table.numbers, strict=True)
         turns = [_turn(cell, len(markers.contents(text)), row) for cell, text, row in cells]
-    groups = table.groups(_words(texts), labels, categorical=True)
+    groups = table.groups(list(map(markers.dialogue, texts)), labels, categorical=True)
     return LabelledFile(texts, table.numbers, names, labels, groups, notes, telling_turns=turns)
 
 
@@ -131,31 +136,21 @@ def _with_spans(table: DataTable, data: TextSettings, markers: Markers) -> Label
     """A text with no spans lies wholly outside them. One with no tags is skipped."""
     kind = "spans" if "spans" in table.columns else "tags"
     table = _filled(table, [role for role in table.columns if role != "spans"])
-    texts, spans = [], []
-    for text, value, row in zip(
-        table.values("text"), table.values(kind), table.numbers, strict=True
-    ):
-        place = f"Row {row}"
-        if kind == "spans":
-            text, own = _spanned_text(text, value, markers, place)
-        else:
-            text, own = tagged_text(text, value, place)
-        texts.append(text)
-        spans.append(own)
-    if kind == "spans":
-        rows = zip(table.numbers, texts, spans, strict=True)
-        check_counting((f"Row {row}", str(text), plain_ends(own)) for row, text, own in rows)
+    texts, spans = _texts_and_spans(table, markers)
     spans = _named(spans, data, is_tagged=kind == "tags")
     outside = data.outside_label if kind == "spans" else None
     sizes = [_characters(*pair, markers, outside) for pair in zip(texts, spans, strict=True)]
     names = in_order({name for own in sizes for name in own}, f"data.{kind}_column")
     kept = [number for number, own in enumerate(sizes) if own]
     table = table.take(table.rows[n] for n in kept)
-    texts, spans, sizes = ([each[n] for n in kept] for each in (texts, spans, sizes))
+    texts, spans = [texts[n] for n in kept], [spans[n] for n in kept]
+    sizes = [sizes[n] for n in kept]
 
     holders = Counter(name for own in sizes for name in own)
     rarest = np.array([names.index(min(own, key=lambda n: (holders[n], n))) for own in sizes])
-    groups = table.groups(_words(texts), _mixture(sizes, names), categorical=False)
+    groups = table.groups(
+        list(map(markers.dialogue, texts)), _mixture(sizes, names), categorical=False
+    )
     if kind == "tags":
         notes = []
     elif outside is None:
@@ -165,6 +160,20 @@ def _with_spans(table: DataTable, data: TextSettings, markers: Markers) -> Label
     else:
         notes, outside = ["The spans cover all the text."], None
     return LabelledFile(texts, table.numbers, names, rarest, groups, notes, spans, outside)
+
+
+def _texts_and_spans(table: Table, markers: Markers) -> tuple[list[str | Chat], list[list[Span]]]:
+    places, values = [f"Row {row}" for row in table.numbers], table.values("text")
+    if "tags" in table.columns:
+        pairs = list(map(tagged_text, values, table.values("tags"), places))
+    else:
+        rows = zip(values, table.values("spans"), places, strict=True)
+        pairs = [_spanned_text(text, spans, markers, place) for text, spans, place in rows]
+        check_counting(
+            (place, str(text), plain_ends(spans))
+            for place, (text, spans) in zip(places, pairs, strict=True)
+        )
+    return [text for text, _ in pairs], [spans for _, spans in pairs]
 
 
 def _spanned_text(
@@ -223,13 +232,3 @@ def _mixture(sizes: list[Counter[str]], names: list[str]) -> np.ndarray:
     mean = shares.mean(0)
     covariance = (shares.T @ shares).toarray() / len(sizes) - np.outer(mean, mean)
     return (shares @ np.linalg.eigh(covariance)[1][:, -1]).round(9)
-
-
-def _words(texts: list[str | Chat]) -> list[str]:
-    """A chat's system prompt is left out, since unrelated chats share it."""
-    return [
-        text
-        if isinstance(text, str)
-        else spoken([m for m in text if m["role"] != "system"] or text)
-        for text in texts
-    ]

@@ -66,7 +66,8 @@ def _passages_of(file: LabelledFile, number: int, framer: Framer, length: int) -
         whole = Passage(number, opening, tokens, labels, None, {}, len(rest) <= length)
         return [whole] if rest else []
     framed = framer.frame(text)
-    labels, first_turn = _labels(file, number, framed), (file.telling_turns or {number: 0})[number]
+    labels = _labels(file, number, framed)
+    first_turn = file.telling_turns[number] if file.telling_turns else 0
     turns = framed.turns - first_turn if framed.messages else None
     roles = {turn - first_turn: each.role for turn, each in enumerate(framed.messages)}
     found = []

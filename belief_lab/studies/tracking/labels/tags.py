@@ -11,6 +11,8 @@ from belief_lab.language.spans import Span
 NO_TAG = ("", "_", "-100")
 """CoNLL-U writes the second for a value that it lacks, and Hugging Face's scripts the third."""
 _CHUNK_TAG = re.compile(r"[BIESLU]-(.+)")
+Place = tuple[int, int, int | None]
+"""A start, an end and a turn."""
 
 
 def tagged_text(words: Any, tags: Any, place: str) -> tuple[str | Chat, list[Span]]:
@@ -24,6 +26,7 @@ def tagged_text(words: Any, tags: Any, place: str) -> tuple[str | Chat, list[Spa
     names = ["" if tag is None else str(tag).strip() for tag in listed]
     parts = (parse_list(words) or words) if isinstance(words, str) else words
     text: str | Chat
+    places: list[Place]
     if not isinstance(parts, list):
         text, unit = str(parts), "word"
         places = [(*word.span(), None) for word in re.finditer(r"\S+", text)]
@@ -44,10 +47,10 @@ def tagged_text(words: Any, tags: Any, place: str) -> tuple[str | Chat, list[Spa
     ]
 
 
-def _joined(words: Sequence[str]) -> tuple[str, list[Any]]:
+def _joined(words: Sequence[str]) -> tuple[str, list[Place]]:
     """The text, and where each word lies in it. The spaces between words have no tag."""
     brings_spaces = any(word != word.strip() and not word.isspace() for word in words)
-    parts, places, start = [], [], 0
+    parts, places, start = list[str](), list[Place](), 0
     for word in words:
         parts.append(word if brings_spaces or not parts else f" {word}")
         end = start + len(parts[-1].rstrip())
