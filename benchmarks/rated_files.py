@@ -1,13 +1,14 @@
 """The study on two files that people rated: `python -m benchmarks.rated_files FOLDER`.
 
 FOLDER holds VADER's amazonReviewSnippets_GroundTruth.txt as vader_amazon.tsv, and EmoBank's
-emobank.csv and its meta.tsv as emobank_meta.tsv. Each file is probed with its groups and tried on
-the other, and each R² is set beside scikit-learn's own nested search on the same splits. The
-language model is steered with the Amazon reviews' probes.
+emobank.csv. Each file is probed as it is and tried on the other, and each R² is set beside
+scikit-learn's own nested search on the same splits. The language model is steered with the Amazon
+reviews' probe, and as a control with one of those ratings shuffled.
 """
 
 import argparse
 import csv
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,32 +22,33 @@ from sklearn.preprocessing import normalize
 import belief_lab
 from belief_lab.studies.spectrum.vectors import Embedding, Splits
 
-STREAM = {"model": "distilbert/distilgpt2", "site": "blocks.3.hook_resid_post"}
 SETTINGS = {
     "representations.smollm2": None,
-    "representations.distilgpt2_mean": STREAM | {"pooling": "mean"},
-    "representations.distilgpt2_last": STREAM,
+    "representations.gpt": {"model": "distilbert/distilgpt2", "site": "blocks.3.hook_resid_post"},
+    "splits.count": 5,
     "probes.permutations": 19,
+    "probes.controls": 1,
     "mlp.enabled": False,
     "umap.enabled": False,
 }
+CONTROL_PROMPTS = 32
 
 
-def grouped_files(folder: Path, out: Path) -> list[Path]:
-    """Both as text, score and group: a sentence's review, or its document."""
+def shuffled(amazon: Path, out: Path) -> Path:
     plain: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE, "keep_default_na": False}
-    amazon = pandas.read_csv(folder / "vader_amazon.tsv", names=["id", "score", "text"], **plain)
-    amazon["group"] = amazon["id"].str.partition("_")[0]
-    meta = pandas.read_csv(folder / "emobank_meta.tsv", **plain)
-    emobank = pandas.read_csv(folder / "emobank.csv", keep_default_na=False).merge(meta, on="id")
-    tables = {
-        "amazon": amazon,
-        "emobank": emobank.rename(columns={"V": "score", "document": "group"}),
-    }
-    out.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        table[["text", "score", "group"]].to_csv(out / f"{name}.csv", index=False)
-    return [out / f"{name}.csv" for name in tables]
+    table = pandas.read_csv(amazon, names=["id", "score", "text"], **plain)
+    table["score"] = np.random.default_rng(0).permutation(table["score"])
+    table[["text", "score"]].to_csv(out / "shuffled.csv", index=False)
+    return out / "shuffled.csv"
+
+
+def steer(settings: dict[str, Any]) -> None:
+    """The time is that of the steering alone, if the run has been made without it."""
+    start = time.process_time()
+    folder = belief_lab.run("spectrum", settings | {"steering.enabled": True})
+    seconds = time.process_time() - start
+    claim = belief_lab.open_run(folder).results["representations"]["gpt"]["claims"]["steers"]
+    print(f"{Path(folder).name}, steering: {claim}, in {seconds:.0f} CPU seconds", flush=True)
 
 
 def nested_r2(cache: Path, results: dict[str, Any], name: str) -> float:
@@ -77,17 +79,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--out", type=Path, default=Path("checkpoints/rated_files"))
-    parser.add_argument("--rows", type=int, help="sample each file down to this")
+    parser.add_argument("--rows", type=int, default=1500, help="sample each file down to this")
     options = parser.parse_args()
-    files, cache = grouped_files(options.folder, options.out), options.out / "stages"
-    for own, other in (files, files[::-1]):
-        data = {"data.path": own, "data.transfer": [str(other)], "data.rows": options.rows}
-        places = {"output_dir": options.out / own.stem, "cache_dir": cache}
-        settings = SETTINGS | data | places | {"steering.enabled": own.stem == "amazon"}
+    amazon, emobank = options.folder / "vader_amazon.tsv", options.folder / "emobank.csv"
+    cache = options.out / "stages"
+
+    def settings_for(file: Path) -> dict[str, Any]:
+        places = {"data.path": file, "output_dir": options.out / file.stem, "cache_dir": cache}
+        return SETTINGS | places | {"data.rows": options.rows}
+
+    for own, other in ((amazon, emobank), (emobank, amazon)):
+        settings = settings_for(own) | {"data.transfer": [str(other)]}
         results = belief_lab.open_run(belief_lab.run("spectrum", settings)).results
         for name, found in results["representations"].items():
             theirs = nested_r2(cache, results, name)
             print(f"{own.stem}, {name}: R² {found['ridge']['r2']:.3f}; scikit-learn {theirs:.3f}")
+        if own == amazon:
+            steer(settings)
+    steer(settings_for(shuffled(amazon, options.out)) | {"steering.prompts": CONTROL_PROMPTS})
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ MAX_CLASSES = 12
 MAX_DIMENSIONS = 16
 WINDOWS = (1, 4, 16, 64, 256)
 """How many rows back a neighbour may lie."""
-LAGS = (1, 2, 3, 4)
-"""How many rows back the content of a neighbour is compared."""
+NEAR_LAGS, FAR_LAGS = range(1, 5), range(5, 13)
+"""How many rows apart two rows may lie whose content is compared."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class ContentLinks:
     """(rows,): the mean over the pairs that a cut just before each row would part."""
 
 
-def content_links(x: Matrix, classes: np.ndarray) -> ContentLinks:
+def content_links(x: Matrix, classes: np.ndarray, lags: range = NEAR_LAGS) -> ContentLinks:
     """The links among rows of (rows, width), whose classes are numbered from 0."""
     rows, sizes = len(classes), np.bincount(classes)
     members = sparse.csr_array((np.ones(rows), (classes, np.arange(rows))))
@@ -136,8 +136,8 @@ def content_links(x: Matrix, classes: np.ndarray) -> ContentLinks:
     def excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (x[first] * x[second]).sum(axis=1) - expected[classes[first], classes[second]]
 
-    first = np.concatenate([np.arange(rows - lag) for lag in LAGS])
-    second = np.concatenate([np.arange(lag, rows) for lag in LAGS])
+    first = np.concatenate([np.arange(rows - lag) for lag in lags])
+    second = np.concatenate([np.arange(lag, rows) for lag in lags])
     shuffled = np.random.default_rng(0).permutation(rows)
     near, by_chance = excess(first, second), excess(shuffled[first], shuffled[second])
 

@@ -8,7 +8,14 @@ import numpy as np
 from belief_lab.errors import UserError
 from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.groups import Groups
-from belief_lab.stats.likeness import Label, content_links, explained_by, group_means, serial_z
+from belief_lab.stats.likeness import (
+    FAR_LAGS,
+    Label,
+    content_links,
+    explained_by,
+    group_means,
+    serial_z,
+)
 
 Content = Callable[[np.ndarray], Matrix]
 """From row numbers to those rows' vectors, at length 1."""
@@ -71,9 +78,15 @@ def _by_label(
 
 def _by_content(groups: Groups, classes: np.ndarray, content: Content, fix: str) -> Groups:
     """Stretches of a file that is sorted by its label, cut where the content changes most."""
-    links = content_links(content(np.arange(len(classes))), classes)
+    x = content(np.arange(len(classes)))
+    links = content_links(x, classes)
     if links.z < SORTED_RELATED_Z:
         return groups
+    # Chance makes some link weak, so pairs that did not choose the cut must agree.
+    is_weak = (
+        np.maximum(links.across, content_links(x, classes, FAR_LAGS).across)
+        < links.across.mean() / 2
+    )
     starts = np.flatnonzero(np.diff(classes, prepend=-1))
     is_start = np.zeros(len(classes), bool)
     is_start[starts] = True
@@ -81,7 +94,7 @@ def _by_content(groups: Groups, classes: np.ndarray, content: Content, fix: str)
         for window in np.array_split(np.arange(start + 1, end), MIN_GROUPS):
             if len(window):
                 weakest = window[links.across[window].argmin()]
-                is_start[weakest] = links.across[weakest] < links.across.mean() / 3
+                is_start[weakest] = is_weak[weakest]
     stretches = Groups.of(is_start.cumsum())
     if stretches.count < max(FEWEST_STRETCHES, 2 * len(starts)):
         raise _too_related(fix)

@@ -217,7 +217,7 @@ def test_markup_and_formulas_stay_text_in_tables_and_maps(command, tmp_path):
     assert len({row["tfidf_umap_3d_z"] for row in rows}) > 20
     assert "<script>alert" not in (tmp_path / "report.html").read_text("utf-8")
     visit = check_report(tmp_path / "report.html")
-    assert visit.drawn == 14 and "<b>high (7)" in visit.text
+    assert visit.drawn == 14 and "<b>high (8)" in visit.text
 
 
 def test_a_chat_goes_through_the_models_own_template(command, tmp_path):
