@@ -14,25 +14,32 @@ PART_WEIGHT = 0.5
 """A part of the state is an estimate, so it forecasts with this share of the state's weights."""
 LEAST_PUSH = 1e-3
 """A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
+CLEARLY_GATHERED = 0.2
+"""A state with less of its forecast beyond single tokens is tested against them."""
 GATHERED_SHARE = 0.1
-"""So much of a state's forecast must lie beyond single tokens, whose codes are not exact."""
+"""So much must then lie beyond them, since their codes are not exact."""
 
 
 def forecasts(series: StateSeries) -> Gain:
     """The state removes this much of what its token leaves in the next few tokens' codes.
 
     A sum of rivals can forecast by one part while tokens add an idle average to it. So what tokens
-    have added must forecast too. Unless the last two tokens nearly fix the state, it must also
-    forecast beyond the previous token and the last one that reset it.
+    have added must forecast too. And where, on the training rows, the previous token and the last
+    one that reset the state give most of its forecast, it must forecast beyond those. A state that
+    the last two tokens nearly fix is left to `lasting`.
     """
     timeline, weights = series.timeline[series.active], series.forecast_weights
     by_state = timeline.within_token(series.z[series.active]) @ weights
     by_added = timeline.within_token(PART_WEIGHT * _added(series)[series.active]) @ weights
     gains = [_beyond_the_token(timeline, each, series.future) for each in (by_state, by_added)]
-    if not series.is_recent(np.eye(series.dimensions)):
-        gathered = _beyond_single_tokens(series, PART_WEIGHT * by_state)
-        removed = gathered.removed - GATHERED_SHARE * gains[0].removed
-        gains.append(replace(gains[0], removed=removed))
+    if series.is_recent(np.eye(series.dimensions)):
+        return least(gains)
+    beyond_singles = _without_single_tokens(series, PART_WEIGHT * by_state)
+    fitted = replace(timeline, train=~timeline.train)  # so that the training rows are scored
+    whole = _beyond_the_token(fitted, by_state, series.future).removed.sum()
+    if _beyond_the_token(fitted, *beyond_singles).removed.sum() < CLEARLY_GATHERED * whole:
+        removed = _beyond_the_token(timeline, *beyond_singles).removed
+        gains.append(replace(gains[0], removed=removed - GATHERED_SHARE * gains[0].removed))
     return least(gains)
 
 
@@ -73,8 +80,8 @@ def _added(series: StateSeries) -> np.ndarray:
     return timeline.accumulated(added, decay / max(1, *abs(np.linalg.eigvals(decay))))
 
 
-def _beyond_single_tokens(series: StateSeries, forecast: np.ndarray) -> Gain:
-    """The gain of a forecast over the previous token's and the last resetting token's."""
+def _without_single_tokens(series: StateSeries, forecast: np.ndarray) -> list[np.ndarray]:
+    """A forecast and the future, less what the previous token and the last reset say of each."""
     rows, whole = series.rows, series.timeline
     own_codes = np.c_[series.codes, series.preceding]
     next_codes = np.zeros_like(own_codes)
@@ -90,8 +97,7 @@ def _beyond_single_tokens(series: StateSeries, forecast: np.ndarray) -> Gain:
     timeline = whole[series.active]
     singles = timeline.within_token(np.c_[singles, has_reset][series.active])
     both = np.c_[forecast, series.future]
-    forecast, future = np.hsplit(both - regressed(singles, both, timeline.train), 2)
-    return _beyond_the_token(timeline, forecast, future)
+    return np.hsplit(both - regressed(singles, both, timeline.train), 2)
 
 
 def _resets(series: StateSeries) -> np.ndarray:
