@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
-from typing import Any
+from typing import Any, Final
 
 from cycler import cycler
 from matplotlib.figure import Figure
@@ -23,6 +23,7 @@ PHONE_WIDTH, LEAST_POINTS = 3.5, 8
 PANEL_HEIGHT, PICTURE_HEIGHT, LEGEND_ROW = 2.8, 1.7, 0.19
 """In inches, on a phone."""
 LEGEND_CHARACTERS, LABEL_CHARACTERS = 56, 40
+LEGEND_PLACES: Final = ("outside upper left", "outside lower left")
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -111,14 +112,13 @@ def _fit_to_phone(figure: Figure) -> None:
         height *= 0.8
     for axes in figure.axes:
         axes.set_xlabel(fill(axes.get_xlabel(), LABEL_CHARACTERS))
-    for legend, side in zip(list(figure.legends), ("upper", "lower"), strict=False):
+    for legend, side in zip(list(figure.legends), LEGEND_PLACES, strict=False):
         labels = [text.get_text() for text in legend.get_texts()]
         longest = max((len(line) for label in labels for line in label.split("\n")), default=0)
         ncols = max(1, LEGEND_CHARACTERS // (longest + 7))
+        handles = [handle for handle in legend.legend_handles if handle]
         legend.remove()
-        moved = figure.legend(
-            legend.legend_handles, labels, loc=f"outside {side} left", ncols=ncols
-        )
+        moved = figure.legend(handles, labels, loc=side, ncols=ncols)
         add_fallbacks(moved.get_texts())
         height += LEGEND_ROW * (-(-len(labels) // ncols) - 1)
     figure.set_size_inches(PHONE_WIDTH, height)

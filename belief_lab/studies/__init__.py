@@ -54,24 +54,16 @@ def typed_results(stored: dict[str, Any]) -> Any:
 
 
 def findings_of(stored: dict[str, Any]) -> Findings:
-    study: Any = study_named(stored["pipeline"])
-    if not hasattr(study, "findings"):  # UNCONVERTED
-        return Findings(title="", studied="", answer="\n".join(study.summary(stored)))
-    return study.findings(typed_results(stored))
+    return study_named(stored["pipeline"]).findings(typed_results(stored))
 
 
 def headlines_of(stored: dict[str, Any]) -> Table:
-    study: Any = study_named(stored["pipeline"])
-    if not hasattr(study, "findings"):  # UNCONVERTED
-        return Table(None, study.headlines(stored))
-    return study.headlines(typed_results(stored))
+    return study_named(stored["pipeline"]).headlines(typed_results(stored))
 
 
 def report(folder: Path, stored: dict[str, Any]) -> str:
     """The HTML page, from what a run folder holds."""
     page = _part(stored["pipeline"], "page").page
-    if not hasattr(study_named(stored["pipeline"]), "findings"):  # UNCONVERTED
-        return page(folder, stored)
     return page(typed_results(stored), folder, restored(Provenance, stored))
 
 

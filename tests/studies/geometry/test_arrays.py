@@ -77,7 +77,8 @@ def test_a_report_without_a_verdict_says_so_and_prints_with_its_figures(command,
 def test_a_sweeps_page_fits_and_leads_to_each_run(tmp_path):
     given = ["--config=arrays", f"--output_dir={tmp_path}", "--sweep={seed: [0, 1]}"]
     assert main([*given, *saved(tmp_path)]) == 0
-    assert "seed=1" in check_report(tmp_path / "comparison.html").text
+    text = check_report(tmp_path / "comparison.html").text
+    assert "seed=1" in text and "x.npz" in text and "The cluster has no verdict" in text
     assert (tmp_path / "seed=1/report.html").exists()
 
 

@@ -92,14 +92,14 @@ def beliefs(
         (row, column), true = divmod(n, across), truth[f"true/{name}"]
         above, below = grid[2 * row : 2 * row + 2, column]
         colours: Any = (0.05 + 0.8 * np.c_[(true + 1) / 2, (1 - true.mean(1)) / 2]).clip(0, 1)
-        above.scatter(*true.T, c=colours, **DOTS | {"s": 0.8})
+        above.scatter(true[:, 0], true[:, 1], c=colours, **DOTS | {"s": 0.8})
         above.set_title(f"true: {name}", fontsize=8)
         if match.candidate in found:
             title = f"found: {match.candidate}\nR² {match.r2:.2f}"
         else:
             title, colours = f"not found\n{match.candidate or 'no match'}: R² {match.r2:.2f}", GREY
         points = truth.get(f"found/{name}", np.zeros((0, 2)))
-        below.scatter(*points.T, c=colours, **DOTS | {"s": 0.8})
+        below.scatter(points[:, 0], points[:, 1], c=colours, **DOTS | {"s": 0.8})
         below.set_title(title, fontsize=8)
     return figure
 
@@ -130,7 +130,7 @@ def _histogram(axes: Axes, values: np.ndarray, ends: np.ndarray, colours: np.nda
 
 
 def _scatter(axes: Axes, points: np.ndarray, corners: np.ndarray, colours: np.ndarray) -> None:
-    axes.scatter(*points.T, c=colours, alpha=0.7, **DOTS)
+    axes.scatter(points[:, 0], points[:, 1], c=colours, alpha=0.7, **DOTS)
     both = np.r_[points, corners]
     middle, reach = (both.max(0) + both.min(0)) / 2, np.ptp(both, axis=0).clip(1e-9)
     for k, place in enumerate(ring_places((corners - middle) / reach)):
