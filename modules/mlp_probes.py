@@ -14,6 +14,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torchmetrics import MeanMetric
 
 from belief_lab.datamodules.probe_rows import ProbeTask
+from belief_lab.language.products import fast_products, onednn_is_faster
+from belief_lab.stats.erasure import Erasure
 
 WEIGHT_DECAY = 1e-6
 """About scikit-learn's L2 penalty of 1e-4 over a batch of 200."""
@@ -158,24 +160,22 @@ class _Network(nn.Module):
     (x − loading · write) W = xW − loading · (write W), where loading = (x − mean)·read.
     """
 
-    centre: Tensor
+    dense: Tensor
     write: Tensor
     loadings: Tensor
 
     def __init__(self, task: ProbeTask, sizes: list[int]) -> None:
         super().__init__()
-        self.x, self.erases = task.x.astype(np.float32, copy=False), task.erasure is not None
         rng, width = np.random.default_rng(task.seed), task.x.shape[1]
-        if isinstance(self.x, np.ndarray):
-            fitted = self.x[task.fit]
-            centre = fitted.mean(axis=0, dtype=float).astype(np.float32)
-            self.spread = float(np.sqrt(np.square(fitted - centre).sum(axis=1).mean())) or 1.0
-            self.register_buffer("centre", torch.from_numpy(centre), persistent=False)
-        if task.erasure:
-            along = task.x @ task.erasure.read
-            loadings = along - along[task.fit].mean()
-            for name, values in (("write", task.erasure.write), ("loadings", loadings)):
-                self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+        self.sparse, self.erases = None, task.erasure is not None
+        if isinstance(task.x, np.ndarray):
+            self.register_buffer("dense", _prepared_rows(task), persistent=False)
+        else:
+            self.sparse = task.x.astype(np.float32, copy=False)
+            if task.erasure:
+                write, loadings = _erased_part(task, task.erasure)
+                self.register_buffer("write", write, persistent=False)
+                self.register_buffer("loadings", loadings, persistent=False)
 
         def glorot(inputs: int, outputs: int) -> np.ndarray:
             return rng.uniform(-1, 1, (inputs + 1, outputs)) * np.sqrt(6 / (inputs + outputs))
@@ -190,12 +190,12 @@ class _Network(nn.Module):
         self.register_buffer("best_later", self.later.detach().clone())
 
     def first_layer(self, rows: np.ndarray) -> Tensor:
-        x = self.x[rows]
-        if isinstance(x, np.ndarray):
-            dense = torch.from_numpy(x).to(self.first.device)
-            if self.erases:
-                dense.addr_(self.loadings[rows], self.write, alpha=-1)
-            return dense.sub_(self.centre).div_(self.spread) @ self.first
+        if self.sparse is None:
+            dense = self.dense.index_select(0, torch.from_numpy(rows).to(self.first.device))
+            return (
+                _FastProduct.apply(dense, self.first) if onednn_is_faster() else dense @ self.first
+            )
+        x = self.sparse[rows]
         indices, offsets, values = (
             torch.from_numpy(part).to(self.first.device) for part in (x.indices, x.indptr, x.data)
         )
@@ -205,6 +205,39 @@ class _Network(nn.Module):
         if self.erases:
             return product - torch.outer(self.loadings[rows], self.write @ self.first)
         return product
+
+
+class _FastProduct(torch.autograd.Function):
+    """rows @ weight, with it and the weight's gradient on the route of `fast_products`."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(rows)
+        with fast_products():
+            return functional.linear(rows, weight.T.contiguous())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        [rows] = context.saved_tensors
+        with fast_products():
+            return None, functional.linear(rows.T, gradient.T.contiguous())
+
+
+def _erased_part(task: ProbeTask, erasure: Erasure) -> tuple[Tensor, Tensor]:
+    """The direction (width,) that is removed, and how much of it each row loses (rows,)."""
+    along = task.x @ erasure.read
+    return torch.tensor(erasure.write).float(), torch.tensor(along - along[task.fit].mean()).float()
+
+
+def _prepared_rows(task: ProbeTask) -> Tensor:
+    """Dense rows, centred, erased and scaled once for all steps."""
+    x = np.asarray(task.x, np.float32)
+    rows = torch.from_numpy(x - x[task.fit].mean(axis=0, dtype=float).astype(np.float32))
+    spread = float(rows[task.fit].square().sum(1).mean().sqrt()) or 1.0
+    if task.erasure:
+        write, loadings = _erased_part(task, task.erasure)
+        rows.addr_(loadings, write, alpha=-1)
+    return rows.div_(spread)
 
 
 def _log_prior(tier: np.ndarray, n_tiers: int) -> np.ndarray:

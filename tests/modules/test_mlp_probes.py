@@ -6,6 +6,7 @@ import torch
 from scipy import sparse
 
 from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
+from belief_lab.language.products import OneDnnProducts
 from belief_lab.modules.mlp_probes import MlpProbeBank
 from belief_lab.runs.training import fit
 from belief_lab.studies.spectrum.maths.ablation import fit_leace
@@ -67,10 +68,25 @@ def test_a_network_sees_erased_rows(form):
     erasure, rows = fit_leace(x, labels.score), np.arange(120)
     [network] = bank_of([replace(task_of(form(x), labels), erasure=erasure)]).networks
     mean = x[40:].mean(axis=0)
-    seen = erasure(x - mean) / network.spread if form is np.array else erasure(x - mean) + mean
+    spread = np.sqrt(x[40:].var(axis=0).sum())
+    seen = erasure(x - mean) / spread if form is np.array else erasure(x - mean) + mean
     torch.testing.assert_close(
         network.first_layer(rows), torch.tensor(seen).float() @ network.first
     )
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_the_fast_route_gives_the_same_product_and_gradient(monkeypatch):
+    x, labels, _ = planted(200, 128)
+    sizes = {"n_tiers": 0, "hidden": [128], "steps_per_epoch": 1}
+    [network] = MlpProbeBank([task_of(x, labels)], **sizes, learning_rate=1, patience=1).networks
+    monkeypatch.setattr("belief_lab.modules.mlp_probes.fast_products", OneDnnProducts)
+    found = []
+    for choice in (lambda: False, lambda: True):
+        monkeypatch.setattr("belief_lab.modules.mlp_probes.onednn_is_faster", choice)
+        product = network.first_layer(np.arange(200))
+        found.append((product, *torch.autograd.grad(product.square().sum(), network.first)))
+    torch.testing.assert_close(*found, rtol=1e-5, atol=1e-5)
 
 
 def test_networks_train_on_a_small_file_of_nearly_equal_vectors(job):

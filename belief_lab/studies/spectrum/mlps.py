@@ -30,8 +30,8 @@ LEARNED = 0.05
 """The least R², or Cohen's κ, of a network that has learned. A constant gets 0 at most."""
 BANK_WEIGHTS = 10_000_000
 """First-layer weights in one bank; with Adam's state and the best copy, 20 bytes each."""
-BANK_INPUTS = 100_000_000
-"""Values in the rows of one bank, since each split has its own centre."""
+BANK_INPUTS = 50_000_000
+"""Values in the rows of one bank. Each split has its own, and its network a prepared copy."""
 
 
 class MlpPredictions(Stage):
