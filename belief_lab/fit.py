@@ -37,7 +37,8 @@ def _dispatch(arguments: Sequence[str] | None) -> None:
     if flags.help:
         print(parser.format_help())
         if flags.config:
-            print(settings_parser(type(load_config(flags.config))).format_help().partition("\n")[2])
+            settings = settings_parser(type(load_config(flags.config)), described=True)
+            print(settings.format_help().partition("\n")[2])
         return
     require(flags.config, f"Name a config with --config: a file, or {', '.join(packaged())}.")
     config = load_config(flags.config, overrides)

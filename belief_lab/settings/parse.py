@@ -21,10 +21,11 @@ FLAGS = ("config", "dry_run", "prepare", "print_config", "help")
 PLACES = ("path", "name", "model", "encoder", "writer", "run", "output_dir", "cache_dir")
 """The last words of the settings that name a file, a folder or a hub repository."""
 LONGEST_FILE_NAME = 255
-set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
-def settings_parser(kind: type[Config]) -> ArgumentParser:
+def settings_parser(kind: type[Config], described: bool = False) -> ArgumentParser:
+    """Reading each setting's description from the source is slow, so only the help does that."""
+    set_parsing_settings(docstring_parse_attribute_docstrings=described)
     parser = ArgumentParser(exit_on_error=False, add_help=False, usage="", allow_abbrev=False)
     parser.add_class_arguments(kind)
     return parser

@@ -162,7 +162,9 @@ def _with_spans(table: DataTable, data: TextSettings, markers: Markers) -> Label
     return LabelledFile(texts, table.numbers, names, rarest, groups, notes, spans, outside)
 
 
-def _texts_and_spans(table: DataTable, markers: Markers) -> tuple[list[str | Chat], list[list[Span]]]:
+def _texts_and_spans(
+    table: DataTable, markers: Markers
+) -> tuple[list[str | Chat], list[list[Span]]]:
     places, values = [f"Row {row}" for row in table.numbers], table.values("text")
     if "tags" in table.columns:
         pairs = list(map(tagged_text, values, table.values("tags"), places))
