@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from belief_lab.errors import UserError
 from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.groups import Groups
 from belief_lab.stats.likeness import (
     FAR_LAGS,
+    NEAR_LAGS,
     Label,
     content_links,
     explained_by,
@@ -87,6 +89,7 @@ def _by_content(groups: Groups, classes: np.ndarray, content: Content, fix: str)
         np.maximum(links.across, content_links(x, classes, FAR_LAGS).across)
         < links.across.mean() / 2
     )
+    is_weak &= links.across == minimum_filter1d(links.across, 2 * max(NEAR_LAGS) - 1)
     starts = np.flatnonzero(np.diff(classes, prepend=-1))
     is_start = np.zeros(len(classes), bool)
     is_start[starts] = True

@@ -11,8 +11,8 @@ from pyarrow import parquet
 
 from belief_lab.datamodules.corpus import Reader
 from belief_lab.errors import UserError
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.studies.spectrum.rated import names_in
+from belief_lab.studies.spectrum.settings import RatedDataSettings
 from tests.studies.spectrum.test_rated import HEADER, ROWS, as_rows, read, save_workbook
 from tests.tiny_spectrum import rated_rows, save_csv
 

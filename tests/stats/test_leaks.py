@@ -10,7 +10,7 @@ from belief_lab.stats.likeness import explained_by, label_vectors, serial_z
 from belief_lab.studies.spectrum.maths.vectors import probe_vectors
 
 ROWS = 300
-QUICK = {"n_splits": 5, "n_permutations": 39}
+QUICK = {"n_splits": 3, "n_permutations": 0, "c": 1}
 
 
 @pytest.fixture

@@ -7,12 +7,11 @@ import numpy as np
 
 from belief_lab.errors import UserError, require
 from belief_lab.runs.stages import derive_seed
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.copies import near_copies
 from belief_lab.stats.groups import number_keys
 from belief_lab.studies.spectrum.maths.holdouts import MIN_ROWS
 from belief_lab.studies.spectrum.rated import Rated, names_in, read_rated
-from belief_lab.studies.spectrum.settings import SpectrumConfig
+from belief_lab.studies.spectrum.settings import RatedDataSettings, SpectrumConfig
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,11 @@ from belief_lab.datamodules.tables import (
 )
 from belief_lab.errors import UserError, require
 from belief_lab.language.sentences import plain_text
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.stats.groups import Groups
 from belief_lab.studies.spectrum.maths.holdouts import MIN_ROWS, Ratings
 from belief_lab.studies.spectrum.maths.tiers import digits_to_tell_apart, quantile_tiers
 from belief_lab.studies.spectrum.maths.vectors import fingerprints, rate_vectors
+from belief_lab.studies.spectrum.settings import RatedDataSettings
 from belief_lab.studies.spectrum.tier_names import listed_tiers, order_tiers
 
 BINNED_NOTE = "There are no tiers in the data, so the tiers are quantile bins of the score."

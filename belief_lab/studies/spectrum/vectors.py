@@ -9,13 +9,13 @@ from belief_lab.language.sentences import Encoder, load_encoder, plain_text
 from belief_lab.runs import console
 from belief_lab.runs.files import as_array, as_json, as_named_arrays
 from belief_lab.runs.stages import Job, Source, Stage, derive_seed, stage
-from belief_lab.settings.sentences import EmbeddingSettings, RatedDataSettings
+from belief_lab.settings.sentences import EmbeddingSettings
 from belief_lab.stats.arrays import Matrix
 from belief_lab.studies.spectrum.maths.holdouts import Features, Holdout, Ratings, make_holdouts
 from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.maths.scaling import dense_features
 from belief_lab.studies.spectrum.rated import read_rated
-from belief_lab.studies.spectrum.settings import VECTORS, SplitSettings
+from belief_lab.studies.spectrum.settings import VECTORS, RatedDataSettings, SplitSettings
 
 SHARD_ROWS = 128
 

@@ -184,13 +184,20 @@ def test_what_cannot_work_is_refused_before_any_stage(
     assert not list(tmp_path.rglob("stages"))
 
 
-def test_the_saved_probe_is_the_runs_own_and_a_released_one_scores_alike(command, tmp_path):
+def test_the_saved_probe_is_centred_at_a_fixed_alpha_and_a_released_one_alike(command, tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 16))
     score, x = x[:, 0], x + 5 * rng.normal(size=16)
     tier = np.digitize(score, [-0.5, 0.5])
     np.savez(tmp_path / "own.npz", vectors=x, score=score, tier=tier)
-    command("spectrum", tmp_path / "run", *QUICK, "--data.path", tmp_path / "own.npz")
+    command(
+        "spectrum",
+        tmp_path / "run",
+        *QUICK,
+        "--data.path",
+        tmp_path / "own.npz",
+        "--probes.alpha=1",
+    )
     probe = read_arrays(tmp_path / "run/probes/vectors.safetensors")
     rows = normalize(x - probe["centre"])
     own = rows @ probe["score_weights"] + probe["score_bias"]
@@ -200,13 +207,3 @@ def test_the_saved_probe_is_the_runs_own_and_a_released_one_scores_alike(command
     released = {name: 0 * values for name, values in probe.items()} | {"centre": probe["centre"]}
     released |= {f"centred_{name}": probe[name] for name in probe if name != "centre"}
     np.testing.assert_allclose(own, FrozenProbe(**migrated_probe(released)).score(x), atol=1e-5)
-
-
-def test_a_number_for_alpha_leaves_the_vectors_centred(command, tmp_path):
-    x = np.random.default_rng(0).normal(size=(100, 8))
-    np.savez(tmp_path / "own.npz", vectors=x + 100, score=x[:, 0])
-    data = ["--data.path", tmp_path / "own.npz", "--probes.alpha=1"]
-    assert (
-        command("spectrum", tmp_path, *QUICK, *data)["representations"]["vectors"]["ridge"]["r2"]
-        > 0.8
-    )

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from belief_lab.errors import UserError
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.studies import findings_of
 from belief_lab.studies.spectrum.rated import read_rated
+from belief_lab.studies.spectrum.settings import RatedDataSettings
 from tests.stats.test_leaks import texts_of
 from tests.tiny_spectrum import rated_rows, save_csv
 
 QUICK = ["--representations={}", "--umap.enabled=false", "--mlp.enabled=false"]
-QUICK += ["--splits.count=5", "--probes.permutations=19", "--probes.controls=1"]
+QUICK += ["--splits.count=5", "--probes.permutations=19", "--probes.controls=1", "--probes.c=1"]
 
 
 def test_a_rating_that_only_the_author_sets_is_no_finding(command, tmp_path):

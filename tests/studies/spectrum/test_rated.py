@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from belief_lab.errors import UserError
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.studies.spectrum.rated import read_rated
+from belief_lab.studies.spectrum.settings import RatedDataSettings
 from tests.tiny_spectrum import TIERS, rated_rows, save_csv
 
 AWKWARD = ["None", "NA", 'She said "no", twice; “café”', "two\nlines", "=1+1", "12"]

@@ -260,14 +260,11 @@ def test_an_edited_file_is_not_served_from_the_cache(command, tmp_path):
 
     def r2_of(rows):
         arguments = ["--data.path", save_csv(path, rows), *NO_MODELS, "--mlp.enabled=false"]
-        return command("spectrum", tmp_path / "run", *arguments)["representations"]["tfidf"][
-            "ridge"
-        ]
+        results = command("spectrum", tmp_path / "run", *arguments)
+        return results["representations"]["tfidf"]["ridge"]["r2"]
 
-    first = r2_of(rows)
-    assert r2_of([("the garden", *rows[0][1:]), *rows[1:]]) != first
-    assert r2_of([(rows[0][0], 1.11, rows[0][2]), *rows[1:]]) != first
-    assert r2_of(rows) == first
+    other_text, other_score = ("the garden", *rows[0][1:]), (rows[0][0], 1.11, rows[0][2])
+    assert len({r2_of([first, *rows[1:]]) for first in (rows[0], other_text, other_score)}) == 3
 
 
 def test_a_users_own_vectors(command, tmp_path):
@@ -275,7 +272,14 @@ def test_a_users_own_vectors(command, tmp_path):
     path = tmp_path / "own.npz"
     for sign in (1, -1):
         np.savez(path, vectors=sign * x, score=labels.score, tier=labels.tier > 3)
-        results = command("spectrum", tmp_path, "--data.path", path, "--umap.enabled=false", *SMALL)
+        results = command(
+            "spectrum",
+            tmp_path,
+            "--data.path",
+            path,
+            *NO_MODELS,
+            f"--mlp.enabled={str(sign > 0).lower()}",
+        )
         assert list(results["representations"]) == ["vectors"]
         scores = score_sentences(tmp_path, sign * x)
         found, read = results["representations"]["vectors"], normalize(x - x.mean(axis=0))

@@ -1,4 +1,4 @@
-"""Whatever a Python user may call an array or a list of texts, checked and made plain."""
+"""A Python user's vectors, ratings, groups and texts, checked."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Set
@@ -10,6 +10,7 @@ from scipy import sparse
 from belief_lab.errors import UserError, require
 from belief_lab.stats.arrays import Matrix
 from belief_lab.stats.groups import Groups
+from belief_lab.stats.inputs import plain_array
 
 
 def as_vectors(values: Any) -> Matrix:
@@ -33,8 +34,7 @@ def as_column(name: str, values: Any, n: int) -> np.ndarray:
 
 
 def as_groups(values: Any, n: int) -> Groups:
-    keys = _one_each("groups", _plain("groups", values), n)
-    _refuse(np.flatnonzero(_missing(keys)), "groups", "holds NaN or nothing")
+    keys = _one_each("groups", plain_array("groups", values), n)
     return Groups.of(keys.tolist(), "Rows of one given group stay together.")
 
 
@@ -47,7 +47,7 @@ def as_texts(values: Any) -> list[str]:
             f"sentences is a table of shape {tuple(shape)}; pass the column that holds the texts.",
         )
     if shape:
-        values = _plain("sentences", values).ravel().tolist()
+        values = np.ma.asarray(values, dtype=object).ravel().tolist()
     listed = isinstance(values, Iterable) and not isinstance(values, str | Mapping | Set)
     texts = list(values) if listed else []
     require(texts, "sentences must be a list of one or more texts, none of them empty.")
@@ -60,29 +60,8 @@ def as_texts(values: Any) -> list[str]:
     return [unicodedata.normalize("NFC", text.strip()) for text in texts]
 
 
-def _plain(name: str, values: Any) -> np.ndarray:
-    if isinstance(values, list | tuple) and any(
-        hasattr(row, "detach") or np.ma.isMaskedArray(row) for row in values
-    ):
-        _refuse([n for n, row in enumerate(values) if np.ma.is_masked(row)], name, "is masked")
-        values = [_plain(name, row) for row in values]
-    if hasattr(values, "detach"):  # a tensor; NumPy has no bfloat16
-        values = values.detach().cpu().to_dense()
-        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
-    if np.ma.isMaskedArray(values):
-        _refuse(np.argwhere(np.atleast_1d(np.ma.getmaskarray(values)))[:, 0], name, "is masked")
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise UserError(f"The rows of {name} differ in length.") from None
-
-
 def _numbers(name: str, values: Any) -> np.ndarray:
-    given = np.atleast_1d(_plain(name, values))
-    if given.dtype == object:
-        if given.ndim == 1 and len(given) and np.ndim(given[0]):  # a column of arrays
-            return _numbers(name, list(given))
-        given = np.where(_missing(given), np.nan, given)
+    given = plain_array(name, values)
     try:
         require(given.dtype.kind not in "cmM", "not real")
         array = given if given.dtype == np.float32 else given.astype(np.float64, copy=False)
@@ -90,12 +69,6 @@ def _numbers(name: str, values: Any) -> np.ndarray:
         raise UserError(f"{name} must be an array of real numbers.") from None
     _refuse(np.argwhere(~np.isfinite(array))[:, 0], name, "holds NaN or infinity")
     return array
-
-
-def _missing(values: np.ndarray) -> np.ndarray:
-    import pandas
-
-    return pandas.isna(values)
 
 
 def _one_each(name: str, column: np.ndarray, n: int) -> np.ndarray:
@@ -106,6 +79,6 @@ def _one_each(name: str, column: np.ndarray, n: int) -> np.ndarray:
     return column.ravel()
 
 
-def _refuse(rows: np.ndarray | list[int], name: str, fault: str) -> None:
+def _refuse(rows: np.ndarray, name: str, fault: str) -> None:
     if len(rows):
         raise UserError(f"Row {rows[0]} of {name} {fault}; mend or remove that row.")

@@ -50,9 +50,9 @@ def test_the_scores_origin_and_unit_do_not_matter(score):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"score": np.ma.masked_array(SCORE, GAP)}, "Row 7 of score is masked"),
-        ({"vectors": np.ma.masked_array(X, np.outer(GAP, X[0]))}, "Row 7 of vectors is masked"),
-        ({"groups": np.ma.masked_array(np.arange(60), GAP)}, "Row 7 of groups is masked"),
+        ({"score": np.ma.masked_array(SCORE, GAP)}, "Row 7 of score holds NaN"),
+        ({"vectors": np.ma.masked_array(X, np.outer(GAP, X[0]))}, "Row 7 of vectors holds NaN"),
+        ({"groups": np.ma.masked_array(np.arange(60), GAP)}, "Row 7 of groups holds NaN"),
         ({"score": pd.Series(SCORE, dtype="Float64").mask(GAP)}, "Row 7 of score holds NaN"),
         ({"groups": pd.Series(SCORE, dtype="string").mask(GAP)}, "Row 7 of groups holds NaN"),
         ({"vectors": [[1, 2], [3]]}, "differ in length"),
@@ -73,7 +73,7 @@ def test_texts_come_from_a_tables_cells_and_never_its_header():
     for given in ("good day", {"text": texts}, [], ["a", pd.NA], None):
         with pytest.raises(UserError, match="list of one or more texts"):
             as_texts(given)
-    with pytest.raises(UserError, match="Row 1 of sentences is masked"):
+    with pytest.raises(UserError, match="row 1 is None"):
         as_texts(np.ma.masked_array(texts, [False, True]))
 
 

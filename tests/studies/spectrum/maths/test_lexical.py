@@ -3,10 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from belief_lab.settings.sentences import RatedDataSettings
 from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.maths.linear import fit_ridge
 from belief_lab.studies.spectrum.rated import read_rated
+from belief_lab.studies.spectrum.settings import RatedDataSettings
 
 SCRIPTS = {  # things, times, a bad and a good word, and what stands between words
     "Chinese": ("电影 天气 比赛", "今天 昨天 真的", "差 好", ""),
