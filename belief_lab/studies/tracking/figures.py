@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter, StrMethodFormatter
 
 from belief_lab.language.sites import Site
 from belief_lab.report.paper import panels
@@ -213,7 +213,7 @@ def _curve(axis: Any, points: Sequence[Any], key: str, **style: Any) -> None:
     axis.set_xlabel("tokens read")
     if points[-1].position > 100:
         axis.set_xscale("log")
-        axis.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+        axis.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
 
 
 def _frame(axis: Any, states: list[str]) -> None:

@@ -15,7 +15,7 @@ from belief_lab.studies.tracking.maths.breakdowns import TurnAccuracy
 from belief_lab.studies.tracking.maths.claims import Estimate
 from belief_lab.studies.tracking.maths.observers import Observers
 from belief_lab.studies.tracking.results import LabelScores, Posterior, Results
-from belief_lab.studies.tracking.tables import claim_rows, parameters, rival_scores, rival_title
+from belief_lab.studies.tracking.tables import claim_rows, parameters, rival_scores, shown_claims
 
 FEW_GROUPS = 10
 EXPLAINS_MOST = 0.9
@@ -25,7 +25,7 @@ TOLD_TURNS = 8
 
 def findings(results: Results) -> Findings:
     model = Path(results.model).name if results.model else "the toy transformer"
-    points = [_claim_point(results, row.name, row.claim) for row in claim_rows(results)]
+    points = [_claim_point(results, row.name, row.claim) for row in shown_claims(results)]
     if results.observers:
         points.append(Point("Observers", _observers(results.observers)))
     if results.posterior:
@@ -135,11 +135,11 @@ def _decodable(results: Results, claim: Claim) -> str:
 
 
 def _beyond(results: Results, claim: Claim) -> str:
-    title = rival_title(results, results.contest.rival)
+    ranked = sorted(rival_scores(results).items(), key=lambda rival: -rival[1])
+    listed = ", ".join(f"{title} {r2:z.2f}" for title, r2 in ranked)
     return (
-        f"The stream removes {_within(claim)} of the error left by the best rival, the {title} (R²"
-        f" {rival_scores(results)[title]:z.2f}), and the untrained model"
-        f" ({results.rivals.untrained_model:z.2f})."
+        f"The stream removes {_within(claim)} of the error that the strongest rival leaves. The"
+        f" rivals' R²: {listed}."
     )
 
 

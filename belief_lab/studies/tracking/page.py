@@ -9,7 +9,7 @@ from belief_lab.studies.tracking import figures
 from belief_lab.studies.tracking.findings import findings
 from belief_lab.studies.tracking.outputs import BELIEFS
 from belief_lab.studies.tracking.results import Results
-from belief_lab.studies.tracking.tables import claim_rows, tables
+from belief_lab.studies.tracking.tables import shown_claims, tables
 
 
 def page(results: Results, folder: Path, provenance: Provenance) -> str:
@@ -20,7 +20,7 @@ def page(results: Results, folder: Path, provenance: Provenance) -> str:
         findings=findings(results),
         provenance=provenance,
         results=results,
-        claims=claim_rows(results),
+        claims=shown_claims(results),
         tables=tables(results),
         beliefs=read_arrays(folder / BELIEFS),
         draw=figures,

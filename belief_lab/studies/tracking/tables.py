@@ -64,6 +64,12 @@ def claim_rows(results: Results) -> list[ClaimRow]:
     ]
 
 
+def shown_claims(results: Results) -> list[ClaimRow]:
+    """Labels never support the claims about predictions, so their page leaves those out."""
+    hidden = ("predicts", "specific") if results.labels else ()
+    return [row for row in claim_rows(results) if row.name not in hidden]
+
+
 def rival_title(results: Results, name: str) -> str:
     is_fading = name == "linear_filter" and results.source != "process"
     return "decaying bag of words" if is_fading else RIVALS[name]
