@@ -125,7 +125,7 @@ def test_documents_stay_whole_in_a_file_that_is_sorted_by_label(kind, rng):
     assert 10 <= found.count <= 24
     assert len(set(zip(document, found.ids, strict=True))) == 24
     with pytest.raises(UserError, match=r"Neighbouring rows .* --data\.group_column"):
-        groups_of(np.arange(ROWS) // 100, (np.arange(ROWS) >= 200).astype(kind), rng)
+        groups_of(np.arange(ROWS) // 75, (np.arange(ROWS) >= 150).astype(kind), rng)
 
 
 def test_one_text_with_changing_numbers_is_a_group_where_it_sets_the_label(rng):
