@@ -7,6 +7,7 @@ from belief_lab.errors import require
 from belief_lab.language.models import keeping_models
 from belief_lab.runs import console
 from belief_lab.runs.devices import lift_torchruns_limit
+from belief_lab.runs.durations import timetable
 from belief_lab.runs.folder import Run, open_folder
 from belief_lab.runs.launch import follow, is_follower, planning
 from belief_lab.runs.outputs import CONFIG, RESULTS, check_free
@@ -22,6 +23,7 @@ def dry_run(config: Config) -> list[str]:
     for label, member in members(config).items():
         plan = study_named(config.pipeline).plan(member)
         lines += [*([f"{label}:"] if label else []), *plan.lines, *plan.estimates()]
+        lines += timetable(plan.work, member.trainer)
     return lines
 
 

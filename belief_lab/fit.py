@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--config", metavar="NAME_OR_PATH", help="a YAML file or a packaged name")
     for flags, text in {
-        ("--dry_run",): "check the config and data, estimate memory and disk, load no model",
+        ("--dry_run",): "check the config and data, estimate time, memory and disk, load no model",
         ("--prepare",): "fetch the models, SAE and data set, so that the run needs no network",
         ("--print_config",): "print the resolved config",
         ("-h", "--help"): "show this; with --config, list every setting too",

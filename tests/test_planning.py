@@ -1,9 +1,11 @@
 """Every study's estimate follows the precision, and the GPUs that a model is spread over."""
 
 import json
+import re
 
 import pytest
 
+from belief_lab.execution import dry_run
 from belief_lab.runs.limits import GB
 from belief_lab.studies import load_config, study_named
 from tests import shrunk, tiny_models
@@ -60,3 +62,13 @@ def test_the_estimate_follows_devices_and_the_cache(model):
     batches = [{"steering.batch_size": size, "steering.tokens": 20} for size in (64, 128)]
     more = plan(batches[1]).gpu_memory - plan(batches[0]).gpu_memory
     assert 1 < more / (64 * (48 + 20) * 80 * 2 * 8 * 128 * 4) < 2
+
+
+def test_the_estimate_of_time_counts_the_models_operations(model, monkeypatch):
+    """Qwen2.5-72B's blocks hold 70.2 billion weights, and each costs two operations a token."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    config = load_config("gpt2", shrunk.arguments({"model.name": model, "trainer.devices": 2}))
+    work = study_named("geometry").plan(config).work["activations"]
+    assert work.model == pytest.approx(200_000 * 2 * 70.2e9 * 7 / 80, rel=0.01)
+    said = "\n".join(dry_run(config))
+    assert "Estimated wall time" in said and re.search(r"activations +3 h +\d+ s\n", said)

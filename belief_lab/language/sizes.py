@@ -24,6 +24,21 @@ class Sizes:
     """Whether its norms subtract the mean, as RMSNorm does not."""
     is_decoder: bool = True
 
+    @property
+    def blocks(self) -> int:
+        """As many as its weights suggest, where the config is not known."""
+        return self.layers or max(1, round(self.parameters / (17 * self.width**2)))
+
+    @property
+    def logit_operations(self) -> float:
+        """For one token's logits."""
+        return 2 * self.width * self.vocabulary
+
+    def operations(self, blocks: float) -> float:
+        """For one token's pass through so many blocks: two for each of their weights."""
+        in_blocks = max(self.parameters - self.width * self.vocabulary, self.parameters / 4)
+        return 2 * in_blocks * blocks / self.blocks
+
     @classmethod
     def typical(cls, width: int, parameters: int) -> "Sizes":
         """With the proportions of recent models, where a config cannot be read."""

@@ -3,13 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
 from belief_lab.errors import require
 from belief_lab.runs import console
+from belief_lab.runs.durations import Work
 
 GB = 1e9
 MARGIN = 1.3
@@ -29,16 +30,22 @@ class Plan:
     """Estimated peak bytes on each GPU, where that is worth stating."""
     host_memory: float | None = None
     """`memory` for a run on GPUs, where that differs."""
+    tokens: int = 0
+    """How many the run reads, where a later part of the plan needs that."""
+    work: dict[str, Work] = field(default_factory=dict)
+    """Of each stage that takes time."""
 
     def then(self, later: "Plan") -> "Plan":
         """Stages run one after another, so memory is that of the largest, and disk adds up."""
         both = self, later
         return Plan(
-            self.lines + later.lines,
-            max(plan.memory for plan in both),
-            self.disk + later.disk,
-            self.gpu_memory and max(plan.gpu_memory or 0 for plan in both),
-            self.host_memory and max(plan.main_memory("cuda") for plan in both),
+            lines=self.lines + later.lines,
+            memory=max(plan.memory for plan in both),
+            disk=self.disk + later.disk,
+            gpu_memory=self.gpu_memory and max(plan.gpu_memory or 0 for plan in both),
+            host_memory=self.host_memory and max(plan.main_memory("cuda") for plan in both),
+            tokens=max(plan.tokens for plan in both),
+            work=self.work | later.work,
         )
 
     def main_memory(self, accelerator: str) -> float:

@@ -10,9 +10,11 @@ from belief_lab.language.loaded import BATCH_TOKENS
 from belief_lab.language.models import model_source
 from belief_lab.language.saes import read_origin
 from belief_lab.language.sizes import Sizes, read_sizes
+from belief_lab.runs.durations import Work
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Source
 from belief_lab.settings.common import Config, TrainerSettings
+from belief_lab.settings.process import TransformerSettings
 from belief_lab.settings.sources import ModelSettings, Sources
 
 LIBRARIES, CUDA_LIBRARIES, CUDA_CONTEXT = 1.3 * GB, 2.5 * GB, GB
@@ -48,7 +50,9 @@ def plan_language(config: Sources) -> Plan:
     encoder = 2 * sae_bytes if sae.is_pretrained else 0
     reading = plan_model(sizes, trainer, data.context, model.gpus, sampled, encoder, shard)
     training = 0 if sae.is_pretrained else 6 * sae_bytes + 24 * sae.batch_size * latents
-    return reading.then(Plan(lines, 0, disk)).then(plan_work(trainer, training, shard))
+    return reading.then(Plan(lines, 0, disk, tokens=tokens)).then(
+        plan_work(trainer, training, shard)
+    )
 
 
 def _check_sae(config: Sources, sizes: Sizes) -> int | None:
@@ -112,6 +116,18 @@ def plan_work(trainer: TrainerSettings, device: float, host: float = 0) -> Plan:
         gpu_memory=CUDA_CONTEXT + 1.1 * device,  # the allocator keeps some in reserve
         host_memory=starter + processes * (CUDA_LIBRARIES + host),
     )
+
+
+def toy_sizes(net: TransformerSettings, vocabulary: int) -> Sizes:
+    weights = net.layers * net.width * (4 * net.width + 2 * net.mlp_width) + net.width * vocabulary
+    return Sizes(net.width, weights, net.layers, vocabulary=vocabulary, heads=net.heads)
+
+
+def toy_training(net: TransformerSettings, sizes: Sizes, context: int) -> Work:
+    """A step costs three passes, and the exact targets are computed on the host."""
+    tokens = net.steps * net.batch_size * context
+    passing = sizes.operations(net.layers) + sizes.logit_operations
+    return Work(model=3 * tokens * passing, calls=4 * net.steps * net.layers, host=1e-5 * tokens)
 
 
 def model_sizes(model: ModelSettings) -> tuple[Sizes, bool]:

@@ -3,6 +3,7 @@
 from belief_lab.errors import require
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.costs import LIBRARIES, model_sizes, plan_model, plan_work
+from belief_lab.studies.geometry.durations import work_of
 from belief_lab.studies.geometry.maths.k_subspaces import STORED_ROWS
 from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.settings import GeometryConfig
@@ -37,7 +38,8 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
     )
     lines = [line] if clusters and not config.confirm.run else []
     disk = outputs + rows * 4 * (2 * RANDOM_DIRECTIONS + config.tests.targets)
-    plan = base.then(Plan(lines, LIBRARIES + clustering, disk))
+    work = work_of(config, base.tokens or config.data.tokens)
+    plan = base.then(Plan(lines, LIBRARIES + clustering, disk, work=work))
     plan = plan.then(plan_work(config.trainer, bank - LIBRARIES))
     return plan.then(_steering(config)) if config.model.name and config.steering.enabled else plan
 

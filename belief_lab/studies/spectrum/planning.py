@@ -9,7 +9,8 @@ from belief_lab.language.framing import Framing
 from belief_lab.language.models import config_file, load_tokenizer, model_source
 from belief_lab.language.sentences import Encoder, plain_text
 from belief_lab.language.sites import Site
-from belief_lab.language.sizes import read_sizes
+from belief_lab.language.sizes import Sizes, read_sizes
+from belief_lab.runs.durations import CORE_OPERATIONS, Work
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.store import read_json
 from belief_lab.steps.costs import plan_model, plan_work
@@ -61,7 +62,7 @@ def plan(config: SpectrumConfig) -> Plan:
     )
     lines += [f"Steering {name}, with {judge} as judge." for name, judge in config.judges.items()]
     widths = [0 if rated.vectors is None else rated.vectors.shape[1]]
-    stored, readings = widths[0], []
+    stored, readings, work = widths[0], [], {}
     for name, representation in config.models.items():
         try:
             shape = read_sizes(representation.model)
@@ -76,6 +77,7 @@ def plan(config: SpectrumConfig) -> Plan:
         stored += shape.width * max(1, len(sites_of(name, representation)))
         context = min(config.embedding.max_tokens, shape.context or config.embedding.max_tokens)
         readings.append(plan_model(shape, config.trainer, context, representation.gpus))
+        work |= _model_work(config, name, shape, sum(map(len, rated.texts or ())))
     rows, width = len(rated.rows), max(widths)
     probing = (
         64 * rows * width + 64 * min(rows, width) ** 2 + 80 * rows * config.probes.permutations
@@ -86,8 +88,39 @@ def plan(config: SpectrumConfig) -> Plan:
         probing += 24 * width * config.mlp.hidden[0]
     disk = 4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
     disk += len(names) * (0.05 * GB + 200 * rows * config.splits.count)
-    plan = replace(plan_work(config.trainer, device=0, host=probing), lines=lines, disk=disk)
+    work |= _probing_work(config, rows, width)
+    plan = plan_work(config.trainer, device=0, host=probing)
+    plan = replace(plan, lines=lines, disk=disk, work=work)
     return reduce(Plan.then, readings, plan)
+
+
+def _model_work(
+    config: SpectrumConfig, name: str, sizes: Sizes, characters: int
+) -> dict[str, Work]:
+    passing, steering = sizes.operations(sizes.blocks), config.steering
+    stages = {f"{name}/embedding": Work(model=characters / 3 * passing)}
+    if name in config.judges:
+        pushes = 2 * (len(steering.doses) + steering.directions) + 1
+        written = pushes * steering.prompts * steering.tokens
+        stages[f"{name}/steering"] = Work(
+            model=2 * written * (passing + sizes.logit_operations),
+            calls=written / steering.batch_size * sizes.blocks,
+        )
+    return stages
+
+
+def _probing_work(config: SpectrumConfig, rows: int, width: int) -> dict[str, Work]:
+    """Of all representations together. An MLP stops after about 30 epochs."""
+    fits, side = len(config.names) * config.splits.count, min(rows, width)
+    linear = fits * (10 * rows * width * side + 200 * rows * side * config.probes.permutations)
+    stages = {"linear probes": Work(host=linear / CORE_OPERATIONS, threads=2)}
+    if config.mlp.enabled:
+        stages["mlp probes"] = Work(
+            training=2 * fits * 30 * rows * 12 * width * config.mlp.hidden[0]
+        )
+    if config.umap.enabled:
+        stages["umap"] = Work(host=30 + 5e-3 * rows * len(config.names))
+    return stages
 
 
 def _check_reading(

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from belief_lab.language.cursor import PIECE
 from belief_lab.language.sizes import read_sizes
+from belief_lab.runs.durations import CORE_OPERATIONS, Work
 from belief_lab.runs.limits import Plan
-from belief_lab.steps.costs import plan_work, value_bytes
+from belief_lab.steps.costs import plan_work, toy_training, value_bytes
 from belief_lab.studies.tracking.labels.source import LabelledSource
 from belief_lab.studies.tracking.reading import SHARD_ROWS
 from belief_lab.studies.tracking.settings import TrackingConfig
@@ -53,6 +54,28 @@ def plan(config: TrackingConfig) -> Plan:
         on_gpu,
         lines=[*source.lines, *source.groups, probed],
         memory=on_cpu.memory,
+        work=_work(config, source, rows, readings),
         disk=readings * 4 * rows * sites * (width + 2 * len(source.states)) + 2 * weights + texts,
     )
     return reading.then(plan_work(config.trainer, device=0, host=texts + probing))
+
+
+def _work(
+    config: TrackingConfig, source: BeliefSource, rows: int, readings: int
+) -> dict[str, Work]:
+    sizes, trials, stages = source.sizes, config.patching.trials, {}
+    passing, windows = sizes.operations(sizes.blocks), config.patching.windows
+    if not source.model:
+        stages["transformer"] = toy_training(config.transformer, sizes, source.context)
+    if source.writer:
+        written = source.tokens * len(source.states)
+        stages["texts"] = Work(model=2 * written * (passing + sizes.logit_operations))
+    probing = readings * len(source.sites) * (4 * rows * sizes.width**2 + 20 * sizes.width**3)
+    edited = trials * (2 * len(windows) + 5) * max(windows)
+    return stages | {
+        "streams": Work(model=readings * source.tokens * passing),
+        "probes and rivals": Work(host=5 + probing / CORE_OPERATIONS + 1e-3 * rows, threads=2),
+        "patching": Work(
+            model=(edited + source.tokens / 3) * passing, calls=2 * trials * sizes.blocks
+        ),
+    }
