@@ -13,16 +13,23 @@ from belief_lab.errors import UserError
 if TYPE_CHECKING:
     from belief_lab.api import FinishedRun, assess_cluster, assess_state, open_run, run
     from belief_lab.sampling import sample_process
+    from belief_lab.states.state import State
+    from belief_lab.studies.atlas.atlas import Atlas, open_atlas
+    from belief_lab.studies.atlas.finding import find_states
     from belief_lab.studies.geometry.estimator import SimplexModel
     from belief_lab.studies.spectrum.maths.vectors import probe_vectors
     from belief_lab.studies.spectrum.scoring import score_sentences
 
 __all__ = [
+    "Atlas",
     "FinishedRun",
     "SimplexModel",
+    "State",
     "UserError",
     "assess_cluster",
     "assess_state",
+    "find_states",
+    "open_atlas",
     "open_run",
     "probe_vectors",
     "run",
@@ -31,6 +38,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Atlas": "studies.atlas.atlas",
+    "State": "states.state",
+    "find_states": "studies.atlas.finding",
+    "open_atlas": "studies.atlas.atlas",
     "SimplexModel": "studies.geometry.estimator",
     "probe_vectors": "studies.spectrum.maths.vectors",
     "sample_process": "sampling",

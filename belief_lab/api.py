@@ -26,6 +26,7 @@ from belief_lab.studies import findings_of, load_config
 if TYPE_CHECKING:
     from belief_lab.states.assessment import Assessment
     from belief_lab.states.state import State
+    from belief_lab.studies.atlas.atlas import Atlas
     from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
     from belief_lab.studies.geometry.settings import GeometryConfig
 
@@ -49,8 +50,17 @@ class FinishedRun:
         """Read new texts with a geometry run's candidate. A toy's texts are lists of tokens."""
         return self._reader.read([texts] if isinstance(texts, str) else texts, candidate)
 
+    @cached_property
+    def atlas(self) -> "Atlas":
+        """An atlas run's states, bound to its model."""
+        from belief_lab.studies.atlas.atlas import open_atlas
+
+        return open_atlas(self.folder)
+
     def state(self, candidate: str) -> "State":
-        """A geometry run's candidate as a `State`, bound to the run's model."""
+        """An atlas's state or a geometry run's candidate, bound to the run's model."""
+        if self.results["pipeline"] == "atlas":
+            return self.atlas[candidate]
         return self._reader.state(candidate)
 
     def model(self) -> Any:

@@ -119,12 +119,15 @@ def read_sequences(
     tokens: int,
     seed: int = 0,
     groups: Iterable[Any] | None = None,
+    settings: DataSettings | None = None,
 ) -> Sequences:
     """About `tokens` tokens from all over a corpus, in sequences of at most `context`.
 
-    `groups` gives each text of a list its group. Of settings, `tokens` and `context` are not read.
+    `groups` gives each text of a list its group, and `settings` say how a list is read. Of
+    settings, `tokens` and `context` are not read.
     """
-    data, framer, order = _settings(texts), Framer(tokenizer), derive_seed(seed, "documents")
+    data = settings or _settings(texts)
+    framer, order = Framer(tokenizer), derive_seed(seed, "documents")
     require(context >= 2, f"The context is {context}; set it to 2 or more.")
     is_list = not isinstance(texts, str | os.PathLike | DataSettings | None)
     require(is_list or groups is None, "`groups` needs a list of texts; set data.group_column.")

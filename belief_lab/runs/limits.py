@@ -66,8 +66,7 @@ class Plan:
             f" {self.main_memory('cuda') / GB:.1f} GB beside it; {disk}."
         ]
 
-    def check_fits(self, cache: Path, accelerator: str = "cpu") -> None:
-        """Refuse a run that this machine cannot hold. Stages already stored count as room."""
+    def check_memory(self, accelerator: str) -> None:
         _check(
             self.main_memory(accelerator),
             *min(memory_limits()),
@@ -78,9 +77,13 @@ class Plan:
                 self.gpu_memory,
                 _card_memory(),
                 "the GPU has",
-                "Raise the model's `gpus`, lower steering.batch_size, or halve the weights with"
+                "Raise the model's `gpus`, lower any batch size, or halve the weights with"
                 " --trainer.precision bf16-mixed.",
             )
+
+    def check_fits(self, cache: Path, accelerator: str = "cpu") -> None:
+        """Refuse a run that this machine cannot hold. Stages already stored count as room."""
+        self.check_memory(accelerator)
         stored = sum(path.stat().st_size for path in cache.glob("*/*/*") if path.is_file())
         room = shutil.disk_usage(cache).free + stored
         require(
