@@ -81,7 +81,7 @@ def automaton(rng: Generator) -> World:
 
 
 RIVALS: dict[str, tuple[str, Family]] = {
-    "carried": ("the last two tokens", two_tokens),
+    "carried": ("a trace of the previous token", two_tokens),
     "updated": ("a random walk", walk),
     "lasting": ("a constant plus the token", constant_and_table),
     "forecasts": ("an average of random tokens", idle_average),

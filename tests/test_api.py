@@ -33,19 +33,14 @@ def test_a_simplex_model_follows_scikit_learns_conventions():
         model.transform(x[:, :2])
 
 
-def test_a_cluster_without_tokens_gets_no_verdict_and_nothing_is_printed(capsys):
-    given = plant("triangle", 0) | {"tokens": None}
-    found = belief_lab.assess_cluster(**given, settings={"aanet.steps": 50})
-    assert found["belief_like"] is None and "no tokens" in found["reason"]
-    assert not capsys.readouterr().out
-
-
-def test_a_bad_process_is_refused():
+def test_a_bad_process_or_too_large_a_sample_is_refused():
     with pytest.raises(belief_lab.UserError, match="takes x and a"):
         belief_lab.sample_process([{"kind": "mess3", "x": 0.1}], 2, 3)
+    with pytest.raises(belief_lab.UserError, match="too many to hold"):
+        belief_lab.sample_process([{"kind": "mess3", "x": 0.1, "a": 0.7}], 10**6, 10**6)
 
 
-def test_tensors_and_sparse_matrices_are_arrays_and_autograd_stays_off():
+def test_tensors_and_sparse_matrices_are_arrays_and_autograd_stays_off(capsys):
     given, quick = plant("triangle", 0), {"aanet.steps": 20, "aanet.max_vertices": 3}
     given["decoder"] = torch.tensor(given["decoder"]).bfloat16().float().numpy()
     others = {
@@ -60,6 +55,7 @@ def test_tensors_and_sparse_matrices_are_arrays_and_autograd_stays_off():
         )
         assert not torch.is_grad_enabled()
     assert found == belief_lab.assess_cluster(**given, settings=quick)
+    assert not capsys.readouterr().out
     others["groups"][7] = pd.NA
     with pytest.raises(belief_lab.UserError, match="Row 7 of groups"):
         belief_lab.assess_cluster(**given | others)

@@ -16,10 +16,10 @@ WORD, USED, IGNORED, BALLAST = slice(0, 3), slice(3, 6), slice(6, 9), slice(14, 
 CONTRASTS = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
 
 
-def topic_texts(count, seed=0, words=30):
+def topic_texts(count, seed=0, words=30, prior=(0.7, 0.7, 0.7)):
     """Each text has its own mixture of the three topics."""
     rng = np.random.default_rng(seed)
-    topics = [rng.choice(3, words, p=rng.dirichlet(np.full(3, 0.7))) for _ in range(count)]
+    topics = [rng.choice(3, words, p=rng.dirichlet(prior)) for _ in range(count)]
     return ["".join(rng.choice(TOPICS[topic]) for topic in own) for own in topics]
 
 
@@ -56,3 +56,9 @@ def averaging_model():
     for copy in (USED, IGNORED):
         attention.c_proj.weight[WORD, copy] = torch.eye(3)
     return model, tokenizer
+
+
+def save(folder):
+    for part in averaging_model():
+        part.save_pretrained(folder)
+    return folder

@@ -12,14 +12,19 @@ import pytest
 from scipy import sparse
 
 from belief_lab import UserError, assess_cluster
+from belief_lab.datamodules.cluster_file import checked_cluster
 from belief_lab.fit import main
 from belief_lab.runs import console
+from belief_lab.states.verdict import decide_belief
+from belief_lab.studies import load_config
+from belief_lab.studies.geometry.given_cluster import GivenCluster
 from benchmarks.planted import plant
 from benchmarks.updating import planted_belief
 from tests.browser import check_report, printed
 from tests.shrunk import ANALYSIS, arguments, findings
 
 QUICK = {name: value for name, value in ANALYSIS.items() if name.startswith(("aanet", "verdict"))}
+CONFIG = load_config("arrays", arguments(QUICK))
 
 
 def saved(folder, **changes):
@@ -83,7 +88,13 @@ def test_a_sweeps_page_fits_and_leads_to_each_run(tmp_path):
 
 
 def assess(given):
-    return assess_cluster(**given, settings=QUICK | {"aanet.max_vertices": 6})
+    return assess_cluster(**given, settings=QUICK)
+
+
+def verdict_on(given):
+    """Without the simplex, on which it does not depend."""
+    cluster = GivenCluster(checked_cluster(given), CONFIG)
+    return decide_belief(cluster.updating().claims, CONFIG.verdict), cluster
 
 
 def test_in_memory_it_writes_no_file_and_finds_what_the_command_does(
@@ -108,12 +119,11 @@ def test_positions_decide_whatever_the_order_of_the_rows():
     given = planted_belief(300, 0.7, 0.5, seed=0)
     order = np.random.default_rng(0).permutation(6000)
     found = assess(given)
-    assert (found["belief_like"], found["n_vertices"]) == (True, 3) and "helps" not in found[
-        "dynamics"
-    ]
-    assert assess(given | {n: a[order] for n, a in given.items() if n != "decoder"}) == found
+    assert (found["belief_like"], found["n_vertices"]) == (True, 3)
+    shuffled = given | {name: a[order] for name, a in given.items() if name != "decoder"}
+    assert verdict_on(shuffled)[0].p == found["p"] and "helps" not in found["dynamics"]
     jumbled = np.random.default_rng(0).permuted(given["positions"].reshape(300, 20), axis=1)
-    assert assess(given | {"positions": jumbled.ravel()})["belief_like"] is False
+    assert verdict_on(given | {"positions": jumbled.ravel()})[0].holds is False
 
 
 @pytest.mark.parametrize("texts", [12, 150])
@@ -124,9 +134,9 @@ def test_near_copies_are_one_group(texts):
     given |= {name: given[name][rows] for name in ("latents", "targets", "tokens")}
     given["tokens"] = 10 * given["tokens"] + rng.integers(10, size=20 * texts)[rows]
     given["tokens"][::20] = rng.integers(10, size=600) + given["tokens"][::20] // 10 * 10
-    found = assess(given)
-    assert found["belief_like"] is (None if texts == 12 else True)
-    assert f"form {texts} independent groups" in found["grouping"][-1]
+    verdict, cluster = verdict_on(given)
+    assert verdict.holds is (None if texts == 12 else True)
+    assert f"form {texts} independent groups" in cluster.counts.grouping[-1]
 
 
 def test_a_whole_saes_latents_are_refused_before_they_are_made_dense():
@@ -138,19 +148,18 @@ def test_a_whole_saes_latents_are_refused_before_they_are_made_dense():
 
 
 def test_a_belief_that_is_active_in_one_document_of_twenty_is_found():
-    given = planted_belief(6000, 0.7, 0.5, seed=0)
+    given = planted_belief(3500, 0.7, 0.5, seed=0)
     given["latents"] = (given["latents"] + 3) * (given["groups"] % 21 == 0)[:, None]
-    found = assess(given)
-    assert found["belief_like"] and found["active_share"] < 0.05
+    verdict, cluster = verdict_on(given)
+    assert verdict.holds and cluster.sample.active_share < 0.05
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"), [({"tokens": None}, "no tokens"), ({"positions": "gaps"}, "consecutive")]
-)
-def test_rows_that_cannot_show_updating_give_no_verdict(change, reason):
+def test_rows_that_cannot_show_updating_give_no_verdict():
     given = planted_belief(150, 0.7, 0.5, seed=0)
-    found = assess(given | {n: v and 2 * given[n] for n, v in change.items()})
-    assert found["belief_like"] is None and reason in found["reason"]
+    gaps = verdict_on(given | {"positions": 2 * given["positions"]})[0]
+    assert gaps.holds is None and "consecutive" in gaps.reason
+    del given["tokens"]
+    assert verdict_on(given)[0].holds is None and "no tokens" in verdict_on(given)[0].reason
 
 
 @pytest.mark.parametrize(

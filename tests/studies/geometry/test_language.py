@@ -12,6 +12,7 @@ from belief_lab.fit import main
 from belief_lab.language.chat import Chat, Reply
 from belief_lab.language.models import load_tokenizer
 from belief_lab.runs.store import read_arrays
+from belief_lab.states.verdict import CLAIMS
 from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stages.targets import Samples, Targets
 from belief_lab.studies.geometry.stored import StoredRun
@@ -19,6 +20,7 @@ from tests import tiny_models
 from tests.browser import check_report
 from tests.language_runs import reference_model
 from tests.shrunk import arguments, language, rebuilt
+from tests.states import planted_model as planted
 
 SCRIPT = "</script><script>alert(1)</script>"
 QUIET = {"steering.enabled": False, "labels.enabled": False}
@@ -78,9 +80,14 @@ def test_a_candidate_is_confirmed_on_another_corpus_and_never_on_its_own(
     given = arguments({"confirm.run": folder, "confirm.candidates": ids}, QUIET)
     assert main([f"--config={folder}/config.yaml", f"--output_dir={tmp_path}", *given]) == 2
     assert "100% of this text was in the earlier run" in capsys.readouterr().err
+    other = ["--model.name", tiny_models.save_gpt2(tmp_path / "other", seed=1), "--dry_run"]
+    elsewhere = [f"--config={folder}/config.yaml", f"--output_dir={tmp_path}"]
+    assert main([*elsewhere, *given, *map(str, other)]) == 2
+    assert "is not the model" in capsys.readouterr().err
     (tmp_path / "new.txt").write_text("\n\n".join(tiny_models.tiny_documents(200, seed=1)))
     after = command(folder / "config.yaml", tmp_path, *given, "--data.path", tmp_path / "new.txt")
     assert [entry["id"] for entry in after["candidates"]] == ids
+    assert after["earlier"][ids[0]]["dynamics"] == before["candidates"][0]["dynamics"]
     assert "activations" in rebuilt(after) and "sae" not in after["stages"]
     text = check_report(tmp_path / "report.html").text
     assert "come frozen from" in text and "trained here" not in text
@@ -120,22 +127,51 @@ def test_new_text_is_read_as_the_run_read_its_own(gpt2):
         run.read(["the river"], "x")
 
 
-def test_each_file_is_placed_and_skipped_words_get_no_row(command, tmp_path):
-    settings = language(tmp_path / "inputs", tiny_models.save_gpt2)
+def test_a_candidate_is_a_state_of_the_runs_model(gpt2):
+    run = open_run(gpt2[0])
+    rows, [text] = run.activations(), tiny_models.tiny_documents(1, seed=2)
+    for entry in (entry for entry in gpt2[1]["candidates"] if not entry["is_null"]):
+        state, [reading] = run.state(entry["id"]), run.read([text], entry["id"])
+        assert state.model.bridge is run.model() and state.site == gpt2[1]["subject"]["site"]
+        assert state.dimensions == reading.state.shape[1] >= entry["memory"]["dimensions"]
+        assert len(state.corners) == entry["n_vertices"] and list(state.claims) == list(CLAIMS)
+        moved = state.values(rows.stream[:1] + state.write_directions) - state.values(
+            rows.stream[0]
+        )
+        np.testing.assert_allclose(moved, np.eye(state.dimensions), atol=1e-3)
+
+        fitted = StoredRun.open(gpt2[0]).fitted(entry["id"])
+        if entry["method"] == "k_subspaces":
+            features = rows.latents[:, fitted.candidate.latents].toarray()
+        else:
+            features = rows.stream @ fitted.candidate.read
+        values, own = state.values(rows.stream), fitted.simplex.frame(features)
+        assert np.corrcoef(values[:, 0], own[:, 0])[0, 1] > 0.7
+        assert abs(values.mean(0)).max() < 0.5 * values.std(0).max()
+
+
+def test_a_planted_belief_is_found_and_explained_and_no_sae_is_trained(command, tmp_path):
+    """Each of two files keeps to one topic more than the other does."""
+    settings = language(tmp_path / "inputs", planted.save)
     (tmp_path / "books").mkdir()
-    for seed, name in enumerate(["a.txt", "b.txt"]):
-        texts = [
-            f"{name[0] * 3} <unk> {text}" for text in tiny_models.tiny_documents(100, seed=seed)
-        ]
+    for seed, (name, prior) in enumerate({"a.txt": [4, 1, 0.5], "b.txt": [0.5, 1, 4]}.items()):
+        texts = [f"<unk>{text}" for text in planted.topic_texts(200, seed, prior=prior)]
         (tmp_path / "books" / name).write_text("\n\n".join(texts))
-    settings |= {"data.path": tmp_path / "books", "data.skip_tokens": ["<unk>"]}
-    results = command("gpt2", tmp_path / "run", *arguments(settings | {"steering.enabled": False}))
-    stored, rows = StoredRun.open(tmp_path / "run"), open_run(tmp_path / "run").activations()
-    tokenizer, chunks = load_tokenizer(stored.source()), stored.rows().chunks(0)
-    assert "<" not in tokenizer.decode(rows.tokens)
-    assert results["sae"]["skipped_rows"] >= results["subject"]["documents"]
-    assert results["sae"]["huge_norm_rows"] == 0
-    for first in np.unique(chunks.document, return_index=True)[1]:
-        assert tokenizer.decode(chunks.tokens[first, 1:]).startswith("ab"[chunks.file[first]] * 3)
-    slow = next(entry for entry in results["candidates"] if entry["method"] == "slow_subspaces")
-    assert [place["name"] for place in slow["meaning"]["sources"]] == ["a.txt", "b.txt"]
+    settings |= {"data.path": tmp_path / "books", "data.skip_tokens": ["<unk>"], "data.context": 40}
+    settings |= {"model.site": planted.SITE, "data.tokens": 14_000, "data.shard_tokens": 8000}
+    settings |= {"clustering.clusters": [], "subspaces.enabled": False, "tests.rows": 2000}
+    results = command("gpt2", tmp_path / "run", *arguments(settings | QUIET))
+    run = open_run(tmp_path / "run")
+    assert not [name for name in [*results, *results["stages"]] if "sae" in name]
+    assert run.activations().latents is None
+    with pytest.raises(UserError, match="asked for no clusters"):
+        run.sae()
+    assert "<" not in run.model().tokenizer.decode(run.activations().tokens)
+
+    found = results["candidates"][0]
+    meaning = found["meaning"]
+    assert found["belief_like"] and meaning["source_r2"] > 0.5
+    assert [place["name"] for place in meaning["sources"]] == ["a.txt", "b.txt"]
+    for place, topic in zip(meaning["sources"], planted.TOPICS[::2], strict=True):
+        nearest = meaning["vertices"][np.argmax(place["weights"])]
+        assert set(nearest["promotes"][:4]) == set(topic)

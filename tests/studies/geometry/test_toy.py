@@ -80,7 +80,7 @@ def test_two_ranks_train_the_same_model_and_evaluate_as_one_process(
     toy, command, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(worker, "start_workers", shards_in_turn)
-    small = TOY | {"clustering.clusters": [], "aanet.bank_size": 3}
+    small = TOY | {"subspaces.enabled": False, "aanet.bank_size": 3}
     two = command("toy", tmp_path / "two", *arguments(small, TWO))
     assert two["model"] == pytest.approx(toy[1]["model"], rel=1e-3)
     assert len(list(tmp_path.rglob("results.json"))) == 1
@@ -159,7 +159,9 @@ def test_a_hidden_chain_gives_a_belief_and_a_visible_one_none(
     sizes = {"transformer.steps": 300, "transformer.learning_rate": 0.01, "aanet.steps": 300}
     sizes |= {"data.tokens": 12_000, "subspaces.max_dimension": 2, "clustering.clusters": []}
     given = arguments(TOY | sizes | {"process.components": [component], "tests.rows": 2000})
-    entry = command(name, tmp_path, *given)["candidates"][0]
+    results = command(name, tmp_path, *given)
+    entry = results["candidates"][0]
+    assert not {"sae", "untrained_sae"} & set(results["stages"])
     assert entry["belief_like"] is is_belief and entry["truth"]["r2"] > 0.8
     assert entry["dynamics"]["helps"]["passed"] is (is_belief or None)
     steering = entry["steering"]
@@ -183,6 +185,8 @@ def test_a_finished_run_gives_its_model_sae_and_rows(toy):
     ("settings", "message"),
     [
         ({"process.components": [{"kind": "mess3", "x": 0.1, "a": 0.5}] * 9}, "19,683 tokens"),
+        ({"transformer.layers": 10**6}, "the limit is 128"),
+        ({"verdict.resamples": 10**9}, "the limit is 10,000"),
         ({"transformer.width": 400_000}, "GB of memory"),
         ({"data.tokens": 10**9, "transformer.width": 1024}, "GB of"),
         ({"model.site": "blocks.3.hook_resid_post"}, "3 blocks"),
