@@ -10,13 +10,14 @@ from belief_lab.states.timeline import Timeline
 from belief_lab.stats.regression import principal_axes
 from belief_lab.stats.ridge import least_squares
 
-PART_WEIGHT = 0.5
-"""A part of the state is an estimate, so it forecasts with this share of the state's weights."""
+SHRINKAGE = 0.5
+"""A forecast uses this share of the fitted weights. It keeps three quarters of a true gain and half
+of that gain's noise, and leaves room for the error in an estimated part of the state."""
 LEAST_PUSH = 1e-3
 """A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
-CLEARLY_GATHERED = 0.2
+CLEARLY_GATHERED = 0.25
 """A state with less of its forecast beyond single tokens is tested against them."""
-GATHERED_SHARE = 0.1
+GATHERED_SHARE = 0.15
 """So much must then lie beyond them, since their codes are not exact."""
 
 
@@ -28,13 +29,13 @@ def forecasts(series: StateSeries) -> Gain:
     one that reset the state give most of its forecast, it must forecast beyond those. A state that
     the last two tokens nearly fix is left to `lasting`.
     """
-    timeline, weights = series.timeline[series.active], series.forecast_weights
+    timeline, weights = series.timeline[series.active], SHRINKAGE * series.forecast_weights
     by_state = timeline.within_token(series.z[series.active]) @ weights
-    by_added = timeline.within_token(PART_WEIGHT * _added(series)[series.active]) @ weights
+    by_added = timeline.within_token(_added(series)[series.active]) @ weights
     gains = [_beyond_the_token(timeline, each, series.future) for each in (by_state, by_added)]
     if series.is_recent(np.eye(series.dimensions)):
         return least(gains)
-    beyond_singles = _without_single_tokens(series, PART_WEIGHT * by_state)
+    beyond_singles = _without_single_tokens(series, by_state)
     fitted = replace(timeline, train=~timeline.train)  # so that the training rows are scored
     whole = _beyond_the_token(fitted, by_state, series.future).removed.sum()
     if _beyond_the_token(fitted, *beyond_singles).removed.sum() < CLEARLY_GATHERED * whole:

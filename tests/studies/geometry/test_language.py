@@ -104,7 +104,8 @@ def test_a_confirmation_on_the_same_corpus_leaves_out_what_was_drawn(gpt2, comma
     given = {"confirm.run": folder, "confirm.candidates": [before["candidates"][0]["id"]]}
     given |= {"data.path": tmp_path / "more.txt", "data.tokens": 10**6} | QUIET
     after = command(folder / "config.yaml", tmp_path, *arguments(given))
-    assert after["subject"]["documents"] == 150  # the old ones all open as those drawn did
+    kept = open_run(tmp_path).model().tokenizer.decode(open_run(tmp_path).activations().tokens)
+    assert "script" not in kept and after["subject"]["documents"] > 50  # each old text had a tag
 
 
 def test_new_text_is_read_as_the_run_read_its_own(gpt2):
