@@ -1,12 +1,12 @@
-"""The `gemma2_9b` study's parts at their real shapes, on random weights. It needs a large GPU.
+"""The `gemma2_9b` study's parts at their real shapes, on random weights.
 
-    python -m benchmarks.gemma_size [passes] [study] [whole_sae]
-
-`passes` times the model itself. The other two bound the time for which the GPU is idle.
+python -m benchmarks.gemma_size idle     the work beside the model's, on any machine
+python -m benchmarks.gemma_size passes   the model's own, on a GPU with 80 GB
 """
 
 import argparse
 import gc
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,6 @@ from transformers import AutoModelForCausalLM, Gemma2Config, PreTrainedTokenizer
 import belief_lab
 from belief_lab.datamodules.rows import RowIndex, Rows
 from belief_lab.language.generation import generate
-from belief_lab.language.miniature import save_miniature
 from belief_lab.language.models import open_model
 from belief_lab.language.sites import Site
 from belief_lab.runs.limits import GB
@@ -35,96 +34,116 @@ from belief_lab.studies.geometry.samples import fill_pools
 
 LAYERS, WIDTH, VOCABULARY, CONTEXT = 42, 3584, 256_000, 256
 LATENTS, ACTIVE, CLUSTERS, SHARDS, SHARD_ROWS = 16_384, 68, (512, 768), 916, 32_768
-DEVICE = "cuda"
-TENTH = {
-    "data.tokens": 3_000_000,
-    "data.dense_tokens": SHARD_ROWS,
+SHARE = {
+    "data.tokens": 300_000,
+    "data.dense_tokens": 2 * SHARD_ROWS,
     "clustering.clusters": [count // 10 for count in CLUSTERS],
+    "aanet.steps": 1,
     "tests.candidates": 1,
-    "steering.candidates": 1,
-    "steering.nulls": 1,
+    "steering.enabled": False,
+    "trainer.accelerator": "cpu",
 }
+"""A tenth of the clusters, with enough tokens to give each a cloud of its real size."""
+SCALES = {
+    "tokens": 100,
+    "independent_subspaces": 1,
+    "slow_subspaces": 4,
+    "aanet_search": 10,
+    "aanet_refit": 13,
+    "tests": 13,
+    "dynamics": 13,
+    "contexts": 13,
+    "prompts": 13,
+}
+"""The stages that leave the GPU idle, and how many times their share the real study has."""
 
 
-def random_gemma(layers: int, dtype: torch.dtype) -> Any:
-    config = Gemma2Config(
-        vocab_size=VOCABULARY,
-        hidden_size=WIDTH,
-        intermediate_size=4 * WIDTH,
-        num_hidden_layers=layers,
-        num_attention_heads=16,
-        num_key_value_heads=8,
-    )
+def random_gemma(dtype: torch.dtype, **sizes: int) -> Any:
     torch.manual_seed(0)
-    with torch.device(DEVICE):
-        return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    config = Gemma2Config(hidden_size=WIDTH, **sizes)
+    return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
 
 
-def word_tokenizer() -> Any:
-    words = ["<pad>", "<eos>", "<bos>", *(f"w{number}" for number in range(3, VOCABULARY))]
+def word_tokenizer(vocabulary: int) -> Any:
+    words = ["<pad>", "<eos>", "<bos>", *(f"w{number}" for number in range(3, vocabulary))]
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<pad>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     special = {"pad_token": "<pad>", "eos_token": "<eos>", "bos_token": "<bos>"}
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
 
 
-def zipf_tokens(texts: int, length: int) -> np.ndarray:
+def zipf_tokens(texts: int, length: int, vocabulary: int) -> np.ndarray:
     shares = np.random.default_rng(0).random((texts, length))
-    return (3 * (VOCABULARY / 3) ** shares).astype(int)
+    return (3 * (vocabulary / 3) ** shares).astype(int)
 
 
 @contextmanager
-def timed(name: str) -> Iterator[None]:
+def timed(name: str, seconds: dict[str, float]) -> Iterator[None]:
     start = time.perf_counter()
     yield
-    print(f"{name}: {time.perf_counter() - start:.2f} s", flush=True)
+    seconds[name] = time.perf_counter() - start
+    print(f"{name}: {seconds[name]:.2f} s", flush=True)
 
 
 def passes() -> None:
     """All 42 blocks: reading one shard as far as the site, and writing one batch."""
-    tokens, tokenizer = zipf_tokens(SHARD_ROWS // CONTEXT, CONTEXT), word_tokenizer()
+    tokens = zipf_tokens(SHARD_ROWS // CONTEXT, CONTEXT, VOCABULARY)
+    prompts, marked = list(tokens[:8, : CONTEXT // 2]), np.ones(tokens.shape, bool)
     for dtype in (torch.float32, torch.bfloat16):
-        model = open_model(random_gemma(LAYERS, dtype), tokenizer)
-        prompts, marked = list(tokens[:64, : CONTEXT // 2]), np.ones(tokens.shape, bool)
+        with torch.device("cuda"):
+            network = random_gemma(
+                dtype,
+                vocab_size=VOCABULARY,
+                num_hidden_layers=LAYERS,
+                intermediate_size=4 * WIDTH,
+                num_attention_heads=16,
+                num_key_value_heads=8,
+            )
+        model = open_model(network, word_tokenizer(VOCABULARY))
         generate(model, prompts[:2], 2)
         torch.cuda.reset_peak_memory_stats()
-        with timed(f"{dtype}, {tokens.size:,} tokens to block 20"):
+        with timed(f"{dtype}, {tokens.size:,} tokens to block 20", {}):
             for _, [stream] in model.scan(tokens, [Site(20)], marked):
                 stream.sum().item()
-        with timed(f"{dtype}, 64 continuations of 50 tokens, from 8 prompts"):
+        with timed(f"{dtype}, 64 continuations of 50 tokens, from 8 prompts", {}):
             generate(model, prompts, 50, of=np.arange(64) // 8)
         print(f"{dtype}, peak: {torch.cuda.max_memory_allocated() / GB:.1f} GB")
-        del model
+        del model, network
         gc.collect()
         torch.cuda.empty_cache()
 
 
-def study() -> None:
-    """A tenth of the tokens, latents, clusters and candidates, in a model of two blocks.
+def idle() -> None:
+    seconds = _thin_study() | _whole_sae()
+    for name, own in (seconds | {"All": sum(seconds.values())}).items():
+        print(f"| {name} | {own / 60:.1f} min |")
 
-    So few blocks take little time, and depth adds nothing to the work beside the model's.
-    """
+
+def _thin_study() -> dict[str, float]:
+    """A model of Gemma's width with almost no weights. Its depth adds nothing to the idle time."""
+    vocabulary, heads = 4000, {"num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 16}
+    network = random_gemma(
+        torch.float32, vocab_size=vocabulary, num_hidden_layers=1, intermediate_size=16, **heads
+    )
+    tokens = zipf_tokens(cast(int, SHARE["data.tokens"]) // 500, 510, vocabulary)
+    texts = [" ".join(f"w{token}" for token in row) for row in tokens.tolist()]
     with TemporaryDirectory() as name:
-        folder, network = Path(name), random_gemma(2, torch.bfloat16)
-        tokens = zipf_tokens(cast(int, TENTH["data.tokens"]) // 500, 510)
-        texts = [" ".join(f"w{token}" for token in row) for row in tokens.tolist()]
-        (folder / "corpus.jsonl").write_text("\n".join(f'{{"text": "{text}"}}' for text in texts))
+        folder = Path(name)
+        (folder / "corpus.jsonl").write_text("\n".join(map(json.dumps, texts)))
         network.save_pretrained(folder / "model")
-        word_tokenizer().save_pretrained(folder / "model")
-        save_miniature(folder / "judge", texts[:50])
-        _save_sae(folder / "params.npz", network, tokens[:64, :CONTEXT])
-        del network
-        settings = {
+        word_tokenizer(vocabulary).save_pretrained(folder / "model")
+        _save_sae(folder / "params.npz", network, tokens[:32, :CONTEXT])
+        inputs = {
             "model.name": folder / "model",
             "model.site": str(Site(0)),
             "data.path": folder / "corpus.jsonl",
             "sae.path": folder / "params.npz",
-            "judge.encoder": folder / "judge",
-            "trainer.precision": "bf16-mixed",
             "output_dir": folder / "run",
         }
-        with timed("The whole study"):
-            belief_lab.run("gemma2_9b", TENTH | settings)
+        timings = belief_lab.open_run(belief_lab.run("gemma2_9b", SHARE | inputs)).results[
+            "timings"
+        ]
+    return {stage: scale * timings[stage] for stage, scale in SCALES.items()}
 
 
 def _decoder(latents: int) -> np.ndarray:
@@ -136,11 +155,12 @@ def _decoder(latents: int) -> np.ndarray:
     return decoder / np.linalg.norm(decoder, axis=1, keepdims=True)
 
 
-@torch.no_grad()
 def _save_sae(file: Path, network: Any, tokens: np.ndarray) -> None:
     """Each latent fires as often as the average one of the real SAE."""
-    outputs = network.model(torch.from_numpy(tokens).to(DEVICE), output_hidden_states=True)
-    stream, decoder = outputs.hidden_states[1].flatten(0, 1).float().cpu(), _decoder(LATENTS // 10)
+    [stream] = open_model(network, word_tokenizer(network.config.vocab_size)).read(
+        tokens, [Site(0)]
+    )
+    stream, decoder = stream.flatten(0, 1), _decoder(LATENTS // 10)
     inputs = stream.numpy() @ decoder.T
     np.savez(
         file,
@@ -152,10 +172,10 @@ def _save_sae(file: Path, network: Any, tokens: np.ndarray) -> None:
     )
 
 
-def whole_sae() -> None:
+def _whole_sae() -> dict[str, float]:
     """The two steps that grow faster than in proportion, with all 16,384 latents."""
-    decoder, rng = _decoder(LATENTS), np.random.default_rng(0)
-    with timed("Clustering"):
+    decoder, rng, seconds = _decoder(LATENTS), np.random.default_rng(0), dict[str, float]()
+    with timed("k_subspaces", seconds):
         directions = Directions(decoder)
         kept = directions.distinct()
         labels = [k_subspaces(directions, kept, count, rounds=20).labels for count in CLUSTERS]
@@ -171,16 +191,16 @@ def whole_sae() -> None:
     rows = SimpleNamespace(
         shards=range(SHARDS // 10), index=lambda _: index, sparse=lambda _: latents
     )
-    with timed(f"Drawing rows for {len(clusters):,} clusters from a tenth of the shards"):
+    with timed("drawing rows", seconds):
         fill_pools(cast(Rows, rows), clusters, {Split.FIT: 10_000, Split.SELECT: 10_000}, seed=0)
+    return seconds | {"drawing rows": 10 * seconds["drawing rows"]}
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (passes, study, whole_sae)}
+    parts = {part.__name__: part for part in (idle, passes)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    for name in parser.parse_args().parts or parts:
-        parts[name]()
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()
 
 
 if __name__ == "__main__":

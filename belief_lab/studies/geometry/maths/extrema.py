@@ -1,5 +1,7 @@
 """The rows that anchor an AANet's vertices."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import laplacian
@@ -22,13 +24,13 @@ def laplacian_extrema(points: np.ndarray, count: int, rng: np.random.Generator) 
     sample = rng.permutation(len(points))[:GRAPH_ROWS]
     graph = kneighbors_graph(points[sample], min(NEIGHBOURS, len(sample) - 1))
     matrix = csr_array(laplacian(graph.maximum(graph.T)))
-    lowest = _lowest_eigenvectors(matrix, 2, rng)
+    lowest, invert = _lowest_eigenvectors(matrix, 2, rng, invert=False)
     # The solver may or may not return the constant vector first.
     fiedler = next(v - v.mean() for v in lowest.T if v.var() * len(v) > 0.4)
     chosen = [int(np.abs(fiedler).argmax())]
     while len(chosen) < count:
         free = np.setdiff1d(np.arange(len(sample)), chosen)
-        vector = _lowest_eigenvectors(matrix[free][:, free], 1, rng)
+        vector, invert = _lowest_eigenvectors(matrix[free][:, free], 1, rng, invert)
         chosen.append(int(free[np.abs(vector).argmax()]))
     return sample[chosen]
 
@@ -70,9 +72,15 @@ def sharpen(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     return anchors
 
 
-def _lowest_eigenvectors(matrix: csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
+def _lowest_eigenvectors(
+    matrix: csr_array, count: int, rng: np.random.Generator, invert: bool
+) -> tuple[np.ndarray, bool]:
+    """Also says whether the matrix was inverted, as the next one of this graph should then be.
+
+    Lanczos' method is slow on a graph of chains or of several parts, which is quick to invert.
+    """
     start = rng.random(matrix.shape[0])
-    try:
-        return eigsh(matrix, count, which="SA", v0=start, tol=1e-3, maxiter=25)[1]
-    except ArpackNoConvergence:  # a graph of chains or of several parts, which is quick to invert
-        return eigsh(matrix.tocsc(), count, sigma=-1e-4, v0=start, tol=1e-6)[1]
+    if not invert:
+        with suppress(ArpackNoConvergence):
+            return eigsh(matrix, count, which="SA", v0=start, tol=1e-3, maxiter=25)[1], False
+    return eigsh(matrix.tocsc(), count, sigma=-1e-4, v0=start, tol=1e-6)[1], True
