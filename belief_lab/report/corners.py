@@ -1,5 +1,6 @@
 """The colours, words and labels of a state's corners."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,7 +26,14 @@ def blend(weights: np.ndarray) -> np.ndarray:
 
 def as_words(tokens: Iterable[str]) -> list[str]:
     """Make tokens fit for a list. Two that differ only in the space around them are one word."""
-    return list(dict.fromkeys(token.replace("\n", "↵").strip() or "␣" for token in tokens))
+    return list(dict.fromkeys(map(_as_word, tokens)))
+
+
+def _as_word(token: str) -> str:
+    token = token.replace("\n", "↵").replace("\r", "␍").replace("\t", "⇥")
+    if token.strip(" ↵␍⇥"):
+        return token.strip(" ")
+    return re.sub("  +", lambda spaces: f"␣×{len(spaces[0])}", token).replace(" ", "␣") or "␣"
 
 
 def ring_places(corners: np.ndarray) -> np.ndarray:

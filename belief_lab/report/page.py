@@ -9,11 +9,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from belief_lab.report.corners import as_words, corner_colour
 from belief_lab.report.numbers import counted, number, p_value, significant, span
 from belief_lab.report.paper import STYLE, keep
 from belief_lab.report.style import TEMPLATE
 
-FILTERS = (counted, number, p_value, significant, span)
+FILTERS = (as_words, corner_colour, counted, number, p_value, significant, span)
 
 
 def render(

@@ -80,6 +80,11 @@ class State:
     def dimensions(self) -> int:
         return len(self.read_directions)
 
+    def _repr_html_(self) -> str:
+        from belief_lab.report.notebook import state_html
+
+        return state_html(self)
+
     def values(self, stream: np.ndarray) -> np.ndarray:
         """From (..., width) at its site to (..., r)."""
         return stream @ self.read_directions.T - self.offset

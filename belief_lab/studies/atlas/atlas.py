@@ -12,9 +12,10 @@ from belief_lab.runs.files import adapter
 from belief_lab.runs.store import read_json, write_json
 from belief_lab.states import stored
 from belief_lab.states.state import State
-from belief_lab.studies.atlas.findings import findings, state_table
 from belief_lab.studies.atlas.identity import Identity
 from belief_lab.studies.atlas.reading import Reading, read_texts
+from belief_lab.studies.atlas.report.findings import findings
+from belief_lab.studies.atlas.report.tables import state_table
 from belief_lab.studies.atlas.results import Overview, Results, Searched
 
 if TYPE_CHECKING:
@@ -85,6 +86,11 @@ class Atlas:
 
     def __repr__(self) -> str:
         return str(findings(self.results))
+
+    def _repr_html_(self) -> str:
+        from belief_lab.report.notebook import map_html
+
+        return map_html(findings(self.results), self.states, self.header.overview.sites)
 
     def read(
         self, texts: str | Iterable[Any], states: Sequence[State] | None = None

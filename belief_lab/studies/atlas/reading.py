@@ -26,6 +26,11 @@ class Reading:
     """For each state's id, (tokens, r)."""
     states: Sequence[State] = field(default=(), repr=False)
 
+    def _repr_html_(self) -> str:
+        from belief_lab.report.notebook import reading_html
+
+        return reading_html(self.tokens, self.values, self.states)
+
 
 def read_texts(model: Model, states: Sequence[State], texts: Any, context: int) -> list[Reading]:
     if model.tokenizer is None:

@@ -10,8 +10,9 @@ from belief_lab.settings.corpus import DataSettings
 from belief_lab.states import stored
 from belief_lab.studies.atlas import stages
 from belief_lab.studies.atlas.atlas import FILE
-from belief_lab.studies.atlas.findings import findings, headlines, state_table
 from belief_lab.studies.atlas.planning import plan
+from belief_lab.studies.atlas.report.findings import findings, headlines
+from belief_lab.studies.atlas.report.tables import state_table
 from belief_lab.studies.atlas.results import Results
 from belief_lab.studies.atlas.settings import AtlasConfig
 

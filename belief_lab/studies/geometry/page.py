@@ -3,18 +3,12 @@
 from pathlib import Path
 
 from belief_lab.language.sae_registry import latent_page
-from belief_lab.report.corners import corner_colour
+from belief_lab.report import passages
 from belief_lab.report.page import render
 from belief_lab.runs.results import Provenance, restored
 from belief_lab.runs.store import read_arrays, read_json
 from belief_lab.studies.geometry.outputs import FIGURE_DATA, TRUTH, FigureData
-from belief_lab.studies.geometry.report import (
-    figures,
-    leading_figures,
-    passages,
-    tables,
-    truth_figures,
-)
+from belief_lab.studies.geometry.report import figures, leading_figures, tables, truth_figures
 from belief_lab.studies.geometry.report.findings import findings
 from belief_lab.studies.geometry.report.leading import (
     best_matches,
@@ -49,6 +43,5 @@ def page(results: Results, folder: Path, provenance: Provenance) -> str:
         draw_truth=truth_figures,
         draw_leading=leading_figures,
         passages=passages,
-        corner_colour=corner_colour,
         latent_page=latent_page,
     )

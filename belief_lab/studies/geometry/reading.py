@@ -37,7 +37,7 @@ class Reading:
     """(tokens,): false where none of a cluster's latents fires, and at `data.skip_tokens`."""
 
     def _repr_html_(self) -> str:
-        from belief_lab.studies.geometry.report.passages import coloured, key
+        from belief_lab.report.passages import coloured, key
 
         weights = np.where(self.active[:, None], self.weights, np.nan)
         return str(key(weights.shape[1]) + coloured(self.tokens, weights))
