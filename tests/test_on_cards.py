@@ -38,6 +38,8 @@ FEW_STEPS = {
 }
 """A wrong device shows at the first step, and only the clusters need a card to be proposed."""
 
+ATLAS = {"data.tokens": 6000, "data.context": 24, "verdict.swapped_tokens": 200}
+
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
@@ -50,6 +52,8 @@ def small(tmp_path_factory):
 
     def settings(name):
         config = load_config(name)
+        if config.pipeline == "atlas":
+            return ATLAS | {"model.name": model, "data.path": language["data.path"]}
         if config.pipeline == "spectrum":
             own = {"data.path": save_csv(folder / "rated.csv", rated_rows(60))}
             for key, representation in config.models.items():
@@ -57,6 +61,7 @@ def small(tmp_path_factory):
                 if representation.site:
                     own[f"representations.{key}.site"] = language["model.site"]
             steering = {"steering.enabled": name == "spectrum", "steering.tokens": 2}
+            steering |= {"steering.prompts": 4, "steering.directions": 3, "steering.doses": [2]}
             return shrunk.SPECTRUM | own | steering
         if config.pipeline == "tracking":
             return shrunk.tracking(config, gpt2) | (
@@ -68,7 +73,8 @@ def small(tmp_path_factory):
                 own["sae.path"] = tiny_models.save_gemma_scope(folder / "sae")
             return language | own
         if config.subject == "process":
-            return shrunk.TOY | FEW_STEPS | {"transformer.steps": 5}
+            two_parts = {"process.components": config.process.components[-2:]}
+            return shrunk.TOY | FEW_STEPS | two_parts | {"transformer.steps": 5}
         return shrunk.ANALYSIS | {"aanet.steps": 2, "data.path": folder / "x.npz"}
 
     return settings

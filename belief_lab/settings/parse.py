@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, is_dataclass
 from functools import partial
-from pathlib import PurePath
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import yaml
@@ -14,13 +13,13 @@ from pydantic import TypeAdapter
 
 from belief_lab.errors import UserError, require
 from belief_lab.settings.common import Config, explained
+from belief_lab.settings.corpus import check_name
 from belief_lab.settings.files import parse_yaml, suggest
 
 C = TypeVar("C", bound=Config)
 FLAGS = ("config", "dry_run", "prepare", "print_config", "help")
 PLACES = ("path", "name", "model", "encoder", "writer", "run", "output_dir", "cache_dir")
 """The last words of the settings that name a file, a folder or a hub repository."""
-LONGEST_FILE_NAME = 255
 
 
 def settings_parser(kind: type[Config], described: bool = False) -> ArgumentParser:
@@ -79,21 +78,12 @@ def build_config(kind: type[C], settings: dict[str, Any], arguments: Sequence[st
         parsed = parser.parse_args(given, namespace=parser.parse_object(settings))
     except ArgumentError as error:
         raise UserError(_shorten(str(error))) from None
+    with explained():
+        config = TypeAdapter(kind).validate_python(parsed.as_dict())
     for name, value in parsed.items():
         if isinstance(value, str) and name.rpartition(".")[2] in PLACES:
-            _check_place(name, value)
-    with explained():
-        return TypeAdapter(kind).validate_python(parsed.as_dict())
-
-
-def _check_place(name: str, value: str) -> None:
-    is_list = value.startswith('["') and value.endswith("]")
-    is_text = "\n" in value or any(len(part) > LONGEST_FILE_NAME for part in PurePath(value).parts)
-    require(
-        not (is_list or is_text),
-        f"{name} takes one name or path, not {'a list' if is_list else 'a text'}. Save texts to a"
-        " file or a folder, and give its path.",
-    )
+            check_name(name, value, "a file, a folder or a hub repository")
+    return config
 
 
 def _hints(kind: type, prefix: str = "") -> dict[str, Any]:
@@ -112,7 +102,7 @@ def _options(arguments: Sequence[str], known: dict[str, Any]) -> list[tuple[str,
     for argument in (words := iter(arguments)):
         require(argument.startswith("--"), f"{argument!r:.80} follows no option like --seed.")
         name, joined, value = argument[2:].partition("=")
-        _check_name(name.rstrip("+"), known, "--")
+        _check_known(name.rstrip("+"), known, "--")
         value = value if joined else next(words, "--")
         require(joined or not value.startswith("--"), f"--{name} needs a value.")
         if value.lstrip()[:1] in ("[", "{") and len(value) > 40:
@@ -129,7 +119,7 @@ def _checked(
     """Less the lists that options replace: the parser would merge the two, item by item."""
     kept = {}
     for name, value in settings.items():
-        _check_name(dotted := f"{prefix}{name}", known, "")
+        _check_known(dotted := f"{prefix}{name}", known, "")
         if is_dataclass(known.get(dotted)) and isinstance(value, dict):
             kept[name] = _checked(value, known, replaced, f"{dotted}.")
         elif not (dotted in replaced and isinstance(value, list)):
@@ -146,7 +136,7 @@ def _whole(value: Any, hint: Any) -> Any:
     return value
 
 
-def _check_name(name: str, known: dict[str, Any], dashes: str) -> None:
+def _check_known(name: str, known: dict[str, Any], dashes: str) -> None:
     if name in known or any(name.startswith(f"{k}.") for k in known if not is_dataclass(known[k])):
         return
     require(

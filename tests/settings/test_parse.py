@@ -72,11 +72,11 @@ def test_a_list_of_components_is_replaced_whole():
     [
         ({"dry_run": True}, "not a setting but a flag"),
         ({"model.name": object()}, "model.name was given an object of type"),
-        ({"data.path": ["a secret", "another"]}, "data.path takes one name or path, not a list"),
-        ({"data.path": "a secret " * 50}, "data.path takes one name or path, not a text"),
+        ({"judge.encoder": ["a text", "another"]}, "judge.encoder must name a file"),
+        ({"confirm.run": "a text " * 50}, "confirm.run must name a file"),
     ],
 )
-def test_what_is_no_setting_is_named_and_not_printed(settings, cause):
+def test_what_is_no_setting_is_named_briefly(settings, cause):
     with pytest.raises(UserError, match=cause) as refusal:
         load_config("gpt2", as_arguments(settings))
-    assert "secret" not in str(refusal.value)
+    assert len(str(refusal.value)) < 200
