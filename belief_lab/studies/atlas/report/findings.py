@@ -17,7 +17,7 @@ def findings(results: Results) -> Findings:
     model, data = PurePath(results.model or "the model").name, results.data
     points = [Point(state.id, StateView(state).sentence) for state in passed[:LEADING]]
     if failures := _failures(results):
-        points.append(Point("Not shown", failures))
+        points.append(Point("The others", failures))
     points += [Point("How sure", _how_sure(results)), Point("Next", _next_step(results))]
     is_confirmation = results.earlier is not None
     return Findings(
@@ -59,8 +59,8 @@ def _failures(results: Results) -> str:
     by_claim = Counter(
         name for state in failed for name, claim in state.claims.items() if not claim.passed
     )
-    counts = ", ".join(f"{name} for {count}" for name, count in by_claim.most_common())
-    return f"{counted(len(failed), 'state')} failed some claim: {counts}." if failed else ""
+    counts = ", ".join(f"{count} failed {name}" for name, count in by_claim.most_common())
+    return f"{counted(len(failed), 'state')} did not pass. By claim: {counts}." if failed else ""
 
 
 def _how_sure(results: Results) -> str:
