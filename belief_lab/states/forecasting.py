@@ -7,12 +7,13 @@ import numpy as np
 from belief_lab.states.gains import Gain, gain_between, least, products, regressed
 from belief_lab.states.series import StateSeries, cautious_weights
 from belief_lab.states.timeline import Timeline
-from belief_lab.stats.regression import principal_axes
+from belief_lab.stats.regression import lookup, principal_axes
 from belief_lab.stats.ridge import least_squares
 
 SHRINKAGE = 0.5
 """A forecast uses this share of the fitted weights. It keeps three quarters of a true gain and half
 of that gain's noise, and leaves room for the error in an estimated part of the state."""
+CENTRINGS = 4
 LEAST_PUSH = 1e-3
 """A direction with less of the leading one's variance in the tokens' pushes is taken as noise."""
 CLEARLY_GATHERED = 0.25
@@ -45,13 +46,20 @@ def forecasts(series: StateSeries) -> Gain:
 
 
 def expressed(timeline: Timeline, values: np.ndarray, targets: np.ndarray) -> Gain:
-    """The state removes this much of what its token leaves in some of the model's outputs.
+    """The state removes this much of what token and position leave in the model's outputs.
 
     `values` is (rows, r) and `targets` is (rows, targets). The rows may be in any order.
     """
+    shared = _shares_its_token(timeline)
+    timeline, both = timeline[shared], np.c_[values, targets][shared]
     if timeline.train.all() or not timeline.train.any():
         return Gain(*np.zeros((3, 0)))
-    x, y = (timeline.within_token(timeline.centred(each)) for each in (values, targets))
+    # A position's mean holds its tokens' too, in the state and the targets alike. Taking out each
+    # kind of mean only once would leave that, and the two would seem related.
+    places, everywhere = 2 * timeline.places + timeline.train, np.ones(len(both), bool)
+    for _ in range(CENTRINGS):
+        both = timeline.within_token(both - lookup(places, both, everywhere))
+    x, y = np.hsplit(both, [values.shape[1]])
     return _beyond_the_token(timeline, x @ cautious_weights(timeline, x, y), y)
 
 
@@ -121,7 +129,11 @@ def _resets(series: StateSeries) -> np.ndarray:
 
 
 def _beyond_the_token(timeline: Timeline, predicted: np.ndarray, y: np.ndarray) -> Gain:
-    """A row whose token occurs nowhere else on its side of the split is left out."""
-    _, cell, sizes = np.unique(timeline.token_cells, return_inverse=True, return_counts=True)
-    kept = sizes[cell] > 1
+    kept = _shares_its_token(timeline)
     return gain_between(timeline[kept], y[kept], (y - predicted)[kept])
+
+
+def _shares_its_token(timeline: Timeline) -> np.ndarray:
+    """Marks the rows whose token occurs again on their side of the split."""
+    _, cell, sizes = np.unique(timeline.token_cells, return_inverse=True, return_counts=True)
+    return sizes[cell] > 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from belief_lab.states.codes import Coder
+from belief_lab.states.forecasting import expressed
 from belief_lab.states.gains import Gain
 from belief_lab.states.memory import describe
 from belief_lab.states.timeline import Timeline
@@ -44,6 +45,19 @@ def test_a_counter_passes_every_claim_but_graded(name):
 @pytest.mark.parametrize("name", SUMS | TABLES)
 def test_a_sum_of_rivals_or_a_table_of_two_tokens_is_no_belief(name):
     assert not all(claim.passed for claim in claims_of((SUMS | TABLES)[name]).values())
+
+
+@pytest.mark.parametrize(("share", "is_expressed"), [(0, False), (0.05, True)])
+def test_targets_that_follow_only_token_and_position_do_not_express_a_state(share, is_expressed):
+    """A position has few rows, so its mean is partly that of the tokens that it holds."""
+    rng = np.random.default_rng(0)
+    documents, positions = np.indices((100, 100)).reshape(2, -1)
+    tokens, context = rng.integers(200, size=10_000), rng.normal(size=(10_000, 2))
+    shared = rng.normal(size=(200, 2))[tokens] + np.log1p(positions)[:, None]
+    targets = shared + 0.2 * (rng.normal(size=shared.shape) + share**0.5 * context)
+    timeline = Timeline(documents, positions, tokens, documents < 50)
+    claim = SETTINGS.claim("expressed", expressed(timeline, shared + context, targets), rng)
+    assert claim.passed is is_expressed and claim.effect == pytest.approx(share, abs=0.015)
 
 
 def test_no_claim_is_shown_with_an_interval_that_crosses_its_margin():
