@@ -29,15 +29,15 @@ Rng = np.random.Generator
 
 
 @dataclass(frozen=True)
-class Table:
+class NoiseTable:
     words: np.ndarray
     """(rows, words): ids."""
     score: np.ndarray
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> "NoiseTable":
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Table(self.words[rows], self.score[rows], columns)
+        return NoiseTable(self.words[rows], self.score[rows], columns)
 
     def groups(self) -> Groups:
         texts = [" ".join(map(str, row)) for row in self.words.tolist()]
@@ -57,51 +57,51 @@ def _with_noise(shared: np.ndarray, rng: Rng) -> np.ndarray:
     return np.sqrt(share) * shared / shared.std() + np.sqrt(1 - share) * rng.normal(size=ROWS)
 
 
-def _by_source(source: np.ndarray, rng: Rng) -> Table:
+def _by_source(source: np.ndarray, rng: Rng) -> NoiseTable:
     words = _words(4 * source[:, None] + rng.integers(4, size=(ROWS, 3)), rng)
-    return Table(words, _with_noise(rng.normal(size=ROWS)[source], rng))
+    return NoiseTable(words, _with_noise(rng.normal(size=ROWS)[source], rng))
 
 
-def _drifting(shared: np.ndarray, rng: Rng) -> Table:
+def _drifting(shared: np.ndarray, rng: Rng) -> NoiseTable:
     """A word stays in use for 12 to 180 rows."""
     pace = rng.choice([2, 4, 10, 30])
     own = np.arange(ROWS)[:, None] // pace + rng.integers(6, size=(ROWS, 4))
-    return Table(_words(own, rng), _with_noise(shared, rng))
+    return NoiseTable(_words(own, rng), _with_noise(shared, rng))
 
 
-def author_column(rng: Rng) -> Table:
+def author_column(rng: Rng) -> NoiseTable:
     author = rng.integers(rng.choice([4, 12, 20, 60]), size=ROWS)
     return replace(_by_source(author, rng), columns={"by": np.char.add("a", author.astype(str))})
 
 
-def near_copies(rng: Rng) -> Table:
+def near_copies(rng: Rng) -> NoiseTable:
     """Each copy has one of its twelve words changed."""
     original = rng.integers(rng.choice([12, 40, 120]), size=ROWS)
     words = rng.integers(1000, size=(ROWS, 12))[original]
     words[np.arange(ROWS), rng.integers(12, size=ROWS)] = rng.integers(1000, size=ROWS)
-    return Table(words, _with_noise(rng.normal(size=ROWS)[original], rng))
+    return NoiseTable(words, _with_noise(rng.normal(size=ROWS)[original], rng))
 
 
-def unnamed_documents(rng: Rng) -> Table:
+def unnamed_documents(rng: Rng) -> NoiseTable:
     return _by_source(np.sort(rng.integers(rng.choice([12, 24, 60]), size=ROWS)), rng)
 
 
-def sorted_documents(rng: Rng) -> Table:
+def sorted_documents(rng: Rng) -> NoiseTable:
     """Each document has one of a few ratings, and the file is sorted by it."""
     documents, ratings = rng.choice([12, 24, 60]), rng.choice([2, 3])
     document = np.sort(rng.integers(documents, size=ROWS))
     return replace(_by_source(document, rng), score=document * ratings // documents * 1.0)
 
 
-def passing_moods(rng: Rng) -> Table:
+def passing_moods(rng: Rng) -> NoiseTable:
     return _drifting(lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.normal(size=ROWS)), rng)
 
 
-def random_walk(rng: Rng) -> Table:
+def random_walk(rng: Rng) -> NoiseTable:
     return _drifting(rng.normal(size=ROWS).cumsum(), rng)
 
 
-def independent_rows(rng: Rng) -> Table:
+def independent_rows(rng: Rng) -> NoiseTable:
     """Its other columns are unrelated to the rating, recode it, or measure something like it."""
     meaning = rng.integers(8, size=ROWS)
     score = meaning / meaning.std() + 1.5 * rng.normal(size=ROWS)
@@ -111,10 +111,10 @@ def independent_rows(rng: Rng) -> Table:
         "polarity": np.where(score > np.median(score), "good", "bad"),
         "arousal": (score / 2 + rng.normal(size=ROWS)).round().astype(int),
     }
-    return Table(_words(np.c_[meaning], rng), score, columns)
+    return NoiseTable(_words(np.c_[meaning], rng), score, columns)
 
 
-def sorted_rows(rng: Rng) -> Table:
+def sorted_rows(rng: Rng) -> NoiseTable:
     """By rating, by rounded rating, or in two sorted halves. Half are rated on a short scale."""
     table = independent_rows(rng)
     if rng.random() < 0.5:
@@ -125,7 +125,7 @@ def sorted_rows(rng: Rng) -> Table:
     return table.take(np.argsort(keys[rng.integers(len(keys))], kind="stable"))
 
 
-def one_template(rng: Rng) -> Table:
+def one_template(rng: Rng) -> NoiseTable:
     table = independent_rows(rng)
     words = np.tile(np.arange(10), (ROWS, 1))
     words[:, 2], words[:, 6] = table.words.max(axis=1), rng.integers(10, COMMON_WORDS, size=ROWS)
@@ -143,7 +143,7 @@ LEAKY = (
 CLEAN = (independent_rows, sorted_rows, one_template)
 
 
-def probed(table: Table, groups: Groups, rng: Rng) -> tuple[bool, bool]:
+def probed(table: NoiseTable, groups: Groups, rng: Rng) -> tuple[bool, bool]:
     """Whether the permutation test rejects, and whether the claim `decodable` passes."""
     x = rng.normal(size=(table.words.max() + 1, WIDTH))[table.words].mean(axis=1)
     labels = Ratings(table.score, np.zeros(ROWS, int), groups.ids)
@@ -164,7 +164,9 @@ def probed(table: Table, groups: Groups, rng: Rng) -> tuple[bool, bool]:
     return True, bool(claim.passed)
 
 
-def outcomes(kind: Callable[[Rng], Table], tables: int, compared: int, seed: int) -> Counter[str]:
+def outcomes(
+    kind: Callable[[Rng], NoiseTable], tables: int, compared: int, seed: int
+) -> Counter[str]:
     """The first `compared` tables are also probed without groups. No other clean one is probed."""
     counts: Counter[str] = Counter()
     for number in range(tables):

@@ -85,10 +85,8 @@ def _by_content(groups: Groups, classes: np.ndarray, content: Content, fix: str)
     if links.z < SORTED_RELATED_Z:
         return groups
     # Chance makes some link weak, so pairs that did not choose the cut must agree.
-    is_weak = (
-        np.maximum(links.across, content_links(x, classes, FAR_LAGS).across)
-        < links.across.mean() / 2
-    )
+    far = content_links(x, classes, FAR_LAGS)
+    is_weak = np.maximum(links.across, far.across) < links.across.mean() / 2
     is_weak &= links.across == minimum_filter1d(links.across, 2 * max(NEAR_LAGS) - 1)
     starts = np.flatnonzero(np.diff(classes, prepend=-1))
     is_start = np.zeros(len(classes), bool)

@@ -117,8 +117,8 @@ def _sentences(each: RepresentationResult) -> list[str]:
     else:
         lines += _order(claims["ordered"])
         if gain := claims.get("beyond_tfidf"):
-            verdict = "is" if gain.passed else "was not shown to be"
-            lines.append(f"Its R² {verdict} above TF-IDF's, by {_estimate(gain)}.")
+            verdict = "beats" if gain.passed else "was not shown to beat"
+            lines.append(f"It {verdict} TF-IDF: the gain in R² is {_estimate(gain)}.")
     for n, transfer in enumerate(each.transfer, 1):
         r = _estimate(claims[f"transfers_{n}"])
         lines.append(f"On {PurePath(transfer.file).name} the frozen probe has r = {r}.")
