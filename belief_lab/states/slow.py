@@ -34,7 +34,7 @@ def slow_directions(
     batches: Batches, lags: Sequence[int], components: int, count: int
 ) -> SlowDirections:
     """Whiten the leading components, and find where they most agree with their own future."""
-    centres = _position_means(batches)
+    centres = position_means(batches)
     same, later = _covariances(batches, centres, lags, train=True)
     variances, axes = np.linalg.eigh(same)
     kept = np.flatnonzero(variances > 1e-8 * variances[-1])[-components:]
@@ -47,7 +47,8 @@ def slow_directions(
     return SlowDirections(read[:, order], read[:, order].T @ same, centres, autocorrelation[order])
 
 
-def _position_means(batches: Batches) -> np.ndarray:
+def position_means(batches: Batches) -> np.ndarray:
+    """The training rows' mean (positions, width). Later positions share the last."""
     sums: dict[int, np.ndarray] = {}
     for x, timeline in batches():
         for position in np.unique(timeline.positions[timeline.train]).tolist():

@@ -7,9 +7,9 @@ import numpy as np
 
 from belief_lab.language.reader import Model
 from belief_lab.runs.stages import Job
+from belief_lab.states.identity import Identity
 from belief_lab.states.state import State
 from belief_lab.studies.atlas.atlas import FORMAT_VERSION, Atlas, Header
-from belief_lab.studies.atlas.identity import Identity
 from belief_lab.studies.atlas.observing import Observations, observe
 from belief_lab.studies.atlas.promoting import with_promoted
 from belief_lab.studies.atlas.results import Data, EarlierVerdict, Example, Overview, Searched

@@ -11,8 +11,8 @@ from belief_lab.language.reader import Model
 from belief_lab.runs.files import adapter
 from belief_lab.runs.store import read_json, write_json
 from belief_lab.states import stored
+from belief_lab.states.identity import HEADER, Identity
 from belief_lab.states.state import State
-from belief_lab.studies.atlas.identity import Identity
 from belief_lab.studies.atlas.reading import Reading, read_texts
 from belief_lab.studies.atlas.report.findings import findings
 from belief_lab.studies.atlas.report.tables import state_table
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT_VERSION = 1
-FILE = "atlas.json"
+FILE = HEADER
 
 
 @dataclass(frozen=True)

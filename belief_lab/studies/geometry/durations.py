@@ -27,7 +27,7 @@ def work_of(config: GeometryConfig, tokens: int) -> dict[str, Work]:
     else:
         sizes = toy_sizes(config.transformer, config.process.build().vocabulary)
         stages["transformer"] = toy_training(config.transformer, sizes, config.data.context)
-    tested = 2 * config.tests.candidates * sum(config.uses(m.section) for m in METHODS.values())
+    tested = 2 * config.tests.candidates * config.method_count
     stages["activations"] = Work(model=tokens * sizes.operations(config.model.hook.depth))
     if not config.confirm.run:
         stages |= _proposing(config, sizes.width, tokens) | _searching(config, tested, tokens)

@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 
 from belief_lab.datamodules.rows import Rows
+from belief_lab.language.models import ModelSource
 from belief_lab.language.saes import Sae
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Recipe
 from belief_lab.studies.geometry.settings import GeometryConfig
+from belief_lab.studies.geometry.stages.atlas_states import (
+    atlas_source,
+    chosen_states,
+    take_atlas_states,
+)
 from belief_lab.studies.geometry.stages.proposals import (
     Proposals,
     cluster_latents,
@@ -33,10 +39,17 @@ METHODS = {
 }
 
 
-def propose(config: GeometryConfig, run: Run, rows: Rows, sae: Sae | None) -> Proposals:
+def propose(
+    config: GeometryConfig, run: Run, source: ModelSource, rows: Rows, sae: Sae | None
+) -> Proposals:
     found = [
         run.stage(method.recipe, rows=rows, sae=sae, settings=getattr(config, method.section))
         for method in METHODS.values()
         if config.uses(method.section)
     ]
+    if config.atlas.enabled:
+        atlas, ids = atlas_source(config), chosen_states(config)
+        found.append(
+            run.stage(take_atlas_states, source=source, rows=rows, sae=sae, atlas=atlas, ids=ids)
+        )
     return Proposals(rows, sae, found)

@@ -5,7 +5,6 @@ from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.costs import LIBRARIES, model_sizes, plan_model, plan_work
 from belief_lab.studies.geometry.durations import work_of
 from belief_lab.studies.geometry.maths.k_subspaces import STORED_ROWS
-from belief_lab.studies.geometry.methods import METHODS
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.banks import bank_bytes
 from belief_lab.studies.geometry.stages.targets import RANDOM_DIRECTIONS
@@ -29,7 +28,7 @@ def with_analysis(base: Plan, config: GeometryConfig, width: int) -> Plan:
     networks = 2 * fitted * (config.aanet.max_vertices - 1) * config.aanet.restarts
     bank = search_bytes(config, width)
     clustering = 4 * latents * (3 * width + (latents if latents <= STORED_ROWS else 2048))
-    tested = 2 * config.tests.candidates * sum(config.uses(m.section) for m in METHODS.values())
+    tested = 2 * config.tests.candidates * config.method_count
     rows = tested * min(config.data.tokens, 2 * config.tests.rows)
     outputs = min(rows, config.data.tokens) * 4 * (width + RANDOM_DIRECTIONS)
     line = (

@@ -32,6 +32,23 @@ class ConfirmSettings:
 
 
 @section
+class AtlasStates:
+    """Take states of an atlas as candidates too."""
+
+    folder: str | None = None
+    """An atlas run's folder, or one that `Atlas.save` wrote."""
+    states: list[str] = field(default_factory=list)
+    """Their ids; if empty, the leading ones that passed at model.site."""
+
+    def __post_init__(self) -> None:
+        require(self.folder or not self.states, "atlas.states needs atlas.folder.")
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.folder)
+
+
+@section
 class GeometryConfig(Sources, Config):
     """Model → residual stream → SAE → candidates → simplices → tests."""
 
@@ -40,6 +57,7 @@ class GeometryConfig(Sources, Config):
     clustering: ClusteringSettings = field(default_factory=ClusteringSettings)
     subspaces: SubspaceSettings = field(default_factory=SubspaceSettings)
     slow: SlowSettings = field(default_factory=SlowSettings)
+    atlas: AtlasStates = field(default_factory=AtlasStates)
     aanet: AanetSettings = field(default_factory=AanetSettings)
     tests: TestSettings = field(default_factory=TestSettings)
     verdict: VerdictSettings = field(default_factory=VerdictSettings)
@@ -57,14 +75,22 @@ class GeometryConfig(Sources, Config):
                 " the gpt2 or arrays config.",
             )
         require(
-            self.subject == "arrays" or any(map(self.uses, ("clustering", "subspaces", "slow"))),
+            self.subject == "arrays" or self.method_count,
             "Nothing proposes candidates; turn on clustering, subspaces or slow.",
+        )
+        require(
+            self.subject == "language" or not self.atlas.enabled,
+            "atlas.folder needs model.name, set to the atlas's own model.",
         )
 
     def uses(self, method: str) -> bool:
         """Whether a proposing method's section turns it on. Unset, it is on for text."""
         enabled = getattr(self, method).enabled
         return self.subject == "language" if enabled is None else enabled
+
+    @property
+    def method_count(self) -> int:
+        return sum(map(self.uses, ("clustering", "subspaces", "slow", "atlas")))
 
     @property
     def needs_sae(self) -> bool:

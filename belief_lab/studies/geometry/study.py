@@ -11,6 +11,7 @@ from belief_lab.studies.geometry.report.findings import findings, headlines
 from belief_lab.studies.geometry.results import CandidateResult, Ranked, Results, SearchCounts
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.assessment import Tests, assess
+from belief_lab.studies.geometry.stages.atlas_states import chosen_states
 from belief_lab.studies.geometry.stages.confirmation import Earlier, copy_candidates
 from belief_lab.studies.geometry.stages.ranking import fit_leading
 from belief_lab.studies.geometry.stages.swaps import Swaps
@@ -29,6 +30,8 @@ def plan(config: GeometryConfig) -> Plan:
         lines = [line for line in lines if not line.startswith("SAE:")]
     if ids:
         lines = [*lines, f"Confirming, frozen as they were found: {', '.join(ids)}."]
+    elif config.atlas.enabled:
+        lines = [*lines, f"From the atlas: {', '.join(chosen_states(config))}."]
     return replace(planned, lines=lines)
 
 

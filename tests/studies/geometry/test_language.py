@@ -10,8 +10,11 @@ from belief_lab import UserError, open_run
 from belief_lab.datamodules.rows import Activations, Rows, Tokens
 from belief_lab.fit import main
 from belief_lab.language.chat import Chat, Reply
-from belief_lab.language.models import load_tokenizer
-from belief_lab.runs.store import read_arrays
+from belief_lab.language.models import load_tokenizer, open_model
+from belief_lab.runs.store import read_arrays, write_json
+from belief_lab.states.identity import HEADER, Identity
+from belief_lab.states.state import State
+from belief_lab.states.stored import save_states
 from belief_lab.states.verdict import CLAIMS
 from belief_lab.studies.geometry.stages.simplices import Fitted
 from belief_lab.studies.geometry.stages.targets import Samples, Targets
@@ -176,3 +179,28 @@ def test_a_planted_belief_is_found_and_explained_and_no_sae_is_trained(command, 
     for place, topic in zip(meaning["sources"], planted.TOPICS[::2], strict=True):
         nearest = meaning["vertices"][np.argmax(place["weights"])]
         assert set(nearest["promotes"][:4]) == set(topic)
+
+
+def test_an_atlases_state_gets_a_simplex_in_its_own_model_alone(command, tmp_path, capsys):
+    settings = language(tmp_path / "inputs", planted.save)
+    settings["data.path"].write_text("\n\n".join(planted.topic_texts(250)))
+    pair, atlas = planted.directions(planted.USED).astype(np.float32), tmp_path / "atlas"
+    arrays = {"read_directions": pair, "write_directions": pair, "offset": np.zeros(2)}
+    save_states(atlas, [State(id="s1", site=planted.SITE, passed=True, **arrays)])
+    identity = Identity.of(open_model(*planted.averaging_model()), None)
+    write_json(atlas / HEADER, {"identity": identity})
+    settings |= {"atlas.folder": atlas, "atlas.states": ["s1"], "data.tokens": 8000} | QUIET
+    settings |= {"clustering.clusters": [], "subspaces.enabled": False, "slow.enabled": False}
+    start = ["--config=gpt2", f"--output_dir={tmp_path}/other"]
+    other = {"model.name": tiny_models.save_gpt2(tmp_path / "tiny"), "model.site": planted.SITE}
+    for changes, message in [
+        ({"model.site": "blocks.0.hook_resid_pre"}, f"lies at {planted.SITE}"),
+        ({"atlas.states": ["s2"]}, "no state 's2'"),
+        (other, "belongs to another model"),
+    ]:
+        assert main([*start, *arguments(settings | changes)]) == 2
+        assert message in capsys.readouterr().err
+    results = command("gpt2", tmp_path / "run", *arguments(settings | {"model.site": planted.SITE}))
+    found, null = results["candidates"]
+    assert (found["id"], found["n_vertices"], found["belief_like"]) == ("atlas_s1", 3, True)
+    assert null["id"] == "null_atlas_s1"

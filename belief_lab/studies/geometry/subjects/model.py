@@ -38,10 +38,10 @@ class ModelSubject:
         config = self.config
         if not config.needs_sae:
             rows = read_stream(run, self.source, tokens, config.model.hook)
-            return propose(config, run, rows, None), Background(self._about(tokens))
+            return propose(config, run, self.source, rows, None), Background(self._about(tokens))
         found = read_rows(run, self.source, tokens, config)
         background = Background(self._about(tokens), sae=found.health)
-        return propose(config, run, found.rows, found.sae), background
+        return propose(config, run, self.source, found.rows, found.sae), background
 
     def frozen(self, run: Run, tokens: Tokens, earlier: Earlier) -> tuple[Rows, Background]:
         config = self.config

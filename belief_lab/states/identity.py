@@ -3,18 +3,21 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from belief_lab.errors import require
+from belief_lab.errors import UserError, require
 from belief_lab.language.loaded import FINAL
 from belief_lab.language.reader import Model
 from belief_lab.language.wiring import trial_text
+from belief_lab.runs.store import read_json
 
 IN_FLOAT32, IN_HALF = 2e-3, 0.15
 """How far the same weights may differ in what they compute, by precision."""
 KEPT = 64
+HEADER = "atlas.json"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ class Identity:
             is_float32=model.is_float32,
             trial=(hidden - hidden.mean(0)).ravel().tolist(),
         )
+
+    @classmethod
+    def stored(cls, folder: str | Path) -> Self:
+        """That of the atlas whose files lie in a folder."""
+        try:
+            return cls(**read_json(Path(folder, HEADER))["identity"])
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{Path(folder, HEADER)} is damaged; save the atlas again.") from None
 
     def check(self, model: Model) -> None:
         """Refuse any other model, a tuned one too: its states would be read wrongly."""
