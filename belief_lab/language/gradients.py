@@ -12,7 +12,7 @@ from belief_lab.language.loaded import FINAL
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
 
-BATCH_TOKENS, LOGIT_ROWS, SIGN_PATTERNS = 512, 128, 61
+BATCH_TOKENS, LOGIT_ROWS, SIGN_PATTERNS = 512, 128, 2**20
 
 
 def fisher_gradients(
@@ -28,8 +28,8 @@ def fisher_gradients(
     information. So for a small edit d of a site, E[(Σ g·d)²] / 2 is the KL divergence that it
     causes, summed over the chunk. The true next tokens, and their noise, play no part.
     """
-    drawn = rng.choice(np.array([-1, 1], np.float32), (SIGN_PATTERNS, model.vocabulary))
-    signs = torch.from_numpy(drawn).to(model.device)
+    drawn = rng.choice(np.array([-1, 1], np.float32), SIGN_PATTERNS + model.vocabulary)
+    signs = torch.from_numpy(drawn).to(model.device).unfold(0, model.vocabulary, 1)
     for batch in model.batches(lengths, max(1, BATCH_TOKENS // chunks.shape[1])):
         tokens = chunks[batch, : lengths[batch].max()]
         is_real = torch.from_numpy(np.arange(tokens.shape[1]) < lengths[batch, None])
@@ -67,7 +67,6 @@ def _noise(model: Model, hidden: Tensor, signs: Tensor, rng: np.random.Generator
     with torch.no_grad():
         probabilities = logits.softmax(1)
         pattern = torch.from_numpy(rng.integers(len(signs), size=len(hidden))).to(signs.device)
-        flip = torch.from_numpy(rng.choice([-1.0, 1.0], (len(hidden), 1))).to(signs)
-        noise = probabilities.sqrt() * signs[pattern] * flip
+        noise = probabilities.sqrt() * signs[pattern]
         noise -= probabilities * noise.sum(1, keepdim=True)
     return torch.autograd.grad(logits, hidden, noise)[0]

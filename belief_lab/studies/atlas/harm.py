@@ -1,6 +1,7 @@
 """The harm of swapping a state for another text's, for all states from one backward pass."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -18,6 +19,31 @@ WINDOW = 16
 """A swap covers so many tokens. Whole chunks would give too few swaps to average."""
 
 
+@dataclass(frozen=True)
+class Swaps:
+    """The KL divergence that each swap causes in all later predictions, to second order."""
+
+    divergence: np.ndarray
+    """(chunks, windows), in nats."""
+    control: np.ndarray
+    """That of moving the stream as far at each token along random directions: their exact mean."""
+    groups: np.ndarray
+    """(chunks,)."""
+    tokens: int
+
+    @property
+    def harm(self) -> float:
+        """In nats for each swapped token."""
+        return float(self.divergence.sum() / max(1, self.tokens))
+
+    @property
+    def use(self) -> Gain:
+        """The mean ratio of a swap to its control. A ratio of sums would rest on a few swaps."""
+        chunk, window = np.nonzero(self.control > 0)
+        ratios = self.divergence[chunk, window] / self.control[chunk, window]
+        return Gain(ratios, np.ones(len(ratios)), self.groups[chunk])
+
+
 def swapped_chunks(text: Text, tokens: int) -> np.ndarray:
     """Marks test chunks of about so many tokens, from as many groups as can be."""
     test = np.flatnonzero(text.parts == Part.TEST)
@@ -26,26 +52,22 @@ def swapped_chunks(text: Text, tokens: int) -> np.ndarray:
     return np.isin(np.arange(len(text)), order[: max(count, LEAST_GROUPS)])
 
 
-def harms(
+def swaps_of(
     model: Model, states: Sequence[State], seen: Observations, rng: np.random.Generator
-) -> dict[str, Gain]:
-    """For each state and chunk: the KL divergence of its swaps, and of their random controls.
-
-    Both are in nats a token, to second order. The control moves the stream as far at each token,
-    along random directions, and is averaged over those exactly.
-    """
+) -> dict[str, Swaps]:
+    """Give each window of each chunk the values that each state has in another group's chunk."""
     text, sites = seen.text, list(dict.fromkeys(state.site for state in states))
-    donors = donors_of(text, rng)
+    donors, windows = donors_of(text, rng), -(-text.tokens.shape[1] // WINDOW)
     grids = {state.id: text.on_grid(seen.values[state.id]) for state in states}
-    found = {state.id: np.zeros((2, len(text))) for state in states}
+    found = {state.id: np.zeros((2, len(text), windows)) for state in states}
     hooks = [Site.parse(site) for site in sites]
     for batch, gradients in fisher_gradients(model, text.tokens, text.lengths, hooks, rng):
         for state in states:
             change = np.nan_to_num(grids[state.id][donors[batch]] - grids[state.id][batch])
-            gradient = gradients[sites.index(state.site)]
-            found[state.id][:, batch] = _divergences(gradient, change, state.write_directions)
-    swapped = max(1, (text.analysed & text.analysed[donors]).sum()) / len(text)
-    return {name: Gain(*own / swapped, documents=text.groups) for name, own in found.items()}
+            own = divergences(gradients[sites.index(state.site)], change, state.write_directions)
+            found[state.id][:, batch, : own.shape[2]] = own
+    tokens = int((text.analysed & text.analysed[donors]).sum())
+    return {name: Swaps(own[0], own[1], text.groups, tokens) for name, own in found.items()}
 
 
 def donors_of(text: Text, rng: np.random.Generator) -> np.ndarray:
@@ -56,12 +78,12 @@ def donors_of(text: Text, rng: np.random.Generator) -> np.ndarray:
     return donors
 
 
-def _divergences(gradient: torch.Tensor, change: np.ndarray, write: np.ndarray) -> np.ndarray:
-    """(2, chunks), from g (chunks, positions, width) and changes (chunks, positions, r)."""
+def divergences(gradient: torch.Tensor, change: np.ndarray, write: np.ndarray) -> np.ndarray:
+    """(2, chunks, windows), from g (chunks, positions, width) and changes (chunks, positions, r)."""
     changes = torch.from_numpy(change[:, : gradient.shape[1]]).to(gradient)
     directions = torch.from_numpy(write).to(gradient)
     windows = zip(changes.split(WINDOW, dim=1), gradient.split(WINDOW, dim=1), strict=True)
     felt = torch.stack([own.mT @ slope for own, slope in windows], dim=1)
     swap = torch.einsum("cwrd,rd->cw", felt, directions).square()
     control = (directions @ directions.T @ felt * felt).sum((2, 3)) / gradient.shape[2]
-    return torch.stack([swap, control]).sum(2).cpu().numpy() / 2
+    return torch.stack([swap, control]).cpu().numpy() / 2

@@ -9,14 +9,13 @@ from belief_lab.language.reader import Model
 from belief_lab.runs import console
 from belief_lab.runs.stages import Job
 from belief_lab.states.codes import Coder
-from belief_lab.states.gains import Gain
 from belief_lab.states.series import StateSeries
 from belief_lab.states.state import State
 from belief_lab.states.tokens import token_embeddings
 from belief_lab.states.updating import carried, lasting, updated
 from belief_lab.stats.claims import Claim, corrected
 from belief_lab.studies.atlas.coverage import coverage
-from belief_lab.studies.atlas.harm import harms, swapped_chunks
+from belief_lab.studies.atlas.harm import Swaps, swapped_chunks, swaps_of
 from belief_lab.studies.atlas.observing import Observations
 from belief_lab.studies.atlas.settings import VerdictSettings
 
@@ -41,7 +40,7 @@ def assessed(
     embeddings = token_embeddings(model, np.unique(timeline.tokens), job.rng("embeddings"))
     coder = Coder(timeline, embeddings)
     swapped = seen.only(swapped_chunks(seen.text, settings.swapped_tokens))
-    swaps = harms(model, states, swapped, job.rng("swaps"))
+    swaps = swaps_of(model, states, swapped, job.rng("swaps"))
     claims = [
         _claims(StateSeries(coder, seen.values[state.id]), swaps[state.id], settings, job)
         for state in console.track(states, "testing")
@@ -57,23 +56,22 @@ def assessed(
 
 
 def _claims(
-    series: StateSeries, swap: Gain, settings: VerdictSettings, job: Job
+    series: StateSeries, swaps: Swaps, settings: VerdictSettings, job: Job
 ) -> dict[str, Claim]:
     gains = {
         "carried": carried(series),
         "updated": updated(series),
         "lasting": lasting(series),
-        "used": swap,
+        "used": swaps.use,
     }
     return {name: gain.claim(settings.margins[name], job.rng(name)) for name, gain in gains.items()}
 
 
-def _decided(state: State, claims: dict[str, Claim], swap: Gain) -> State:
+def _decided(state: State, claims: dict[str, Claim], swaps: Swaps) -> State:
     failures = [
         f"{SAYS[name]} ({claim.reason})" if claim.reason else SAYS[name]
         for name, claim in claims.items()
         if not claim.passed
     ]
     reason = f"It is not shown that {', or that '.join(failures)}." if failures else None
-    harm = float(swap.removed.mean())
-    return replace(state, claims=claims, passed=not failures, reason=reason, harm=harm)
+    return replace(state, claims=claims, passed=not failures, reason=reason, harm=swaps.harm)
