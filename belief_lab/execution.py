@@ -29,12 +29,15 @@ def dry_run(config: Config) -> list[str]:
 
 def prepare(config: Config) -> None:
     """Fetch what a config needs, on a machine that may have none of the devices that it names."""
-    configs = members(config).values()
+    study, configs = study_named(config.pipeline), members(config).values()
     for member in configs:
-        study_named(config.pipeline).plan(member)
+        study.plan(member)
     with open_folder(config.folder) as launcher:
         for member in configs:
-            preparing.prepare(Run(replace(member, trainer=TrainerSettings("cpu")), launcher))
+            run = Run(replace(member, trainer=TrainerSettings("cpu")), launcher)
+            preparing.prepare(run)
+            if hasattr(study, "prepare"):  # one that reads its corpus in a stage of its own
+                study.prepare(member, run)
     console.say("Prepared. The same command without --prepare now needs no network.")
 
 

@@ -38,8 +38,6 @@ FEW_STEPS = {
 }
 """A wrong device shows at the first step, and only the clusters need a card to be proposed."""
 
-ATLAS = {"data.tokens": 6000, "data.context": 24, "verdict.swapped_tokens": 200}
-
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
@@ -53,7 +51,7 @@ def small(tmp_path_factory):
     def settings(name):
         config = load_config(name)
         if config.pipeline == "atlas":
-            return ATLAS | {"model.name": model, "data.path": language["data.path"]}
+            return shrunk.ATLAS | {"model.name": model, "data.path": language["data.path"]}
         if config.pipeline == "spectrum":
             own = {"data.path": save_csv(folder / "rated.csv", rated_rows(60))}
             for key, representation in config.models.items():

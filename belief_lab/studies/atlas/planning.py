@@ -11,6 +11,7 @@ from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
 from belief_lab.language.sizes import Sizes, read_sizes
 from belief_lab.language.wiring import trial_tokens
+from belief_lab.runs.durations import Work
 from belief_lab.runs.limits import GB, Plan
 from belief_lab.steps.costs import LIBRARIES, plan_model, value_bytes
 from belief_lab.studies.atlas.atlas import unbound_atlas
@@ -75,7 +76,27 @@ def plan_for_model(config: AtlasConfig) -> Plan:
         beside=traced,
         host=streams + search,
     )
-    return Plan([line], 0, streams).then(reading)
+    return Plan([line], 0, streams, work=_work(config, sizes, sites)).then(reading)
+
+
+def _work(config: AtlasConfig, sizes: Sizes, sites: int) -> dict[str, Work]:
+    """The verdict reads the test text, and passes forward and backward over the swapped tokens."""
+    tokens, passing = config.data.tokens, sizes.operations(sizes.blocks)
+    searched = min(config.search.tokens, SEARCHED_SHARE * tokens)
+    tested = min(config.search.test_tokens, (1 - SEARCHED_SHARE) * tokens)
+    swapped = min(config.verdict.swapped_tokens, tested)
+    read, regressions = tested + 3 * swapped, 4 * sites * searched * sizes.width**2
+    verdict = Work(
+        model=read * passing, training=3 * swapped * sizes.logit_operations, host=1e-3 * tested
+    )
+    if config.confirm.run:
+        return {"atlas_confirmation": verdict}
+    return {
+        "atlas_streams": Work(model=searched * passing),
+        "atlas_search": Work(training=regressions, host=1e-3 * searched, threads=2),
+        "atlas_refining": Work(model=(tokens - searched - tested) * passing),
+        "atlas_verdict": verdict,
+    }
 
 
 def check_model(model: Model, sites: list[Site]) -> None:

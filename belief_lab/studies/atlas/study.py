@@ -56,6 +56,11 @@ def run(config: AtlasConfig, run: Run) -> Results:
     return atlas.results
 
 
+def prepare(config: AtlasConfig, run: Run) -> None:
+    """For `--prepare`: a streamed data set is read while there is a network."""
+    text_of(config, run)
+
+
 def text_of(config: AtlasConfig, run: Run) -> stages.Corpus:
     return run.stage(
         stages.read_corpus,
