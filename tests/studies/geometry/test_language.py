@@ -189,10 +189,11 @@ def test_an_atlases_state_gets_a_simplex_in_its_own_model_alone(command, tmp_pat
     save_states(atlas, [State(id="s1", site=planted.SITE, passed=True, **arrays)])
     identity = Identity.of(open_model(*planted.averaging_model()), None)
     write_json(atlas / HEADER, {"identity": identity})
+    settings |= {"model.site": planted.SITE}
     settings |= {"atlas.folder": atlas, "atlas.states": ["s1"], "data.tokens": 8000} | QUIET
     settings |= {"clustering.clusters": [], "subspaces.enabled": False, "slow.enabled": False}
     start = ["--config=gpt2", f"--output_dir={tmp_path}/other"]
-    other = {"model.name": tiny_models.save_gpt2(tmp_path / "tiny"), "model.site": planted.SITE}
+    other = {"model.name": tiny_models.save_gpt2(tmp_path / "tiny")}
     for changes, message in [
         ({"model.site": "blocks.0.hook_resid_pre"}, f"lies at {planted.SITE}"),
         ({"atlas.states": ["s2"]}, "no state 's2'"),
@@ -200,7 +201,7 @@ def test_an_atlases_state_gets_a_simplex_in_its_own_model_alone(command, tmp_pat
     ]:
         assert main([*start, *arguments(settings | changes)]) == 2
         assert message in capsys.readouterr().err
-    results = command("gpt2", tmp_path / "run", *arguments(settings | {"model.site": planted.SITE}))
+    results = command("gpt2", tmp_path / "run", *arguments(settings))
     found, null = results["candidates"]
     assert (found["id"], found["n_vertices"], found["belief_like"]) == ("atlas_s1", 3, True)
     assert null["id"] == "null_atlas_s1"
