@@ -13,7 +13,7 @@ OTHER_BYTES = 3
 
 
 def token_name(tokenizer: Any, token: int, corpus: np.ndarray) -> str:
-    """Give a token's text or, if it holds only some bytes of a character, that character.
+    """Give a token's text or, if it is only some bytes of characters, those characters in ⟨⟩.
 
     Args:
         tokenizer: The model's.
@@ -30,5 +30,5 @@ def token_name(tokenizer: Any, token: int, corpus: np.ndarray) -> str:
         whole = around(tokenizer, window, place - start)[1].strip()
         if whole and PART_OF_A_CHARACTER not in whole:
             wholes[whole] += 1
-    commonest = " or ".join(whole for whole, _ in wholes.most_common(CHARACTERS))
-    return f"⟨part of {commonest or 'a character'}⟩"
+    commonest = " ".join(whole for whole, _ in wholes.most_common(CHARACTERS))
+    return f"⟨{commonest or 'part of a character'}⟩"

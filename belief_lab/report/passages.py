@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from belief_lab.report.corners import blend, corner_colour
 
-STRONGEST = 0.6
+STRONGEST = 0.55
 """The opacity at a corner, under which the text can still be read."""
 
 
@@ -39,7 +39,9 @@ def key(corners: int) -> Markup:
 def _passage(
     tokens: Sequence[str], colours: np.ndarray, nearness: np.ndarray, on_hover: np.ndarray
 ) -> Markup:
-    rgba = np.rint(255 * np.c_[colours, STRONGEST * nearness].clip(0, 1)).astype(np.uint8)
+    # A passage that was cut from a text may start within a character.
+    tokens = [token.lstrip("\N{REPLACEMENT CHARACTER}") for token in tokens[:1]] + list(tokens[1:])
+    rgba = np.rint(255 * np.c_[colours, STRONGEST * nearness.clip(0, 1)]).astype(np.uint8)
     titles = [", ".join(f"{share:z.2f}" for share in shares) for shares in on_hover.tolist()]
     spans = "".join(
         f'<span style="background:#{colour.tobytes().hex()}" title="{title}">{escape(token)}</span>'

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ class Phrase:
     words: Sequence[Word] = ()
 
     def __str__(self) -> str:
-        return " ".join([self.lead, *(f"‹{word.text}›" for word in self.words)])
+        corners = groupby(self.words, key=lambda word: word.corner)
+        listed = " / ".join(" ".join(f"‹{word.text}›" for word in words) for _, words in corners)
+        return f"{self.lead} {listed}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -79,22 +82,30 @@ class StateView:
         return Site.parse(self.state.site).depth
 
     @property
-    def phrases(self) -> list[Phrase]:
-        """Such as "on at she, her", "off at he", "lasts 30 tokens" and "promotes herself"."""
+    def causes(self) -> list[Phrase]:
+        """Such as "on at she, her" and "off at he"."""
         state = self.state
         if self.has_two_ends:
-            moves = [Phrase("on at", _words(state.on, ON)), Phrase("off at", _words(state.off))]
-            promotes = Phrase("promotes", _words(state.promotes))
+            phrases = [Phrase("on at", _words(state.on, ON)), Phrase("off at", _words(state.off))]
         else:
             each = 2 if len(state.corners) <= 4 else 1
-            moves = [Phrase("moved by", self._by_corner("tokens", each))]
-            promotes = Phrase("promotes", self._by_corner("promotes", 1))
-        phrases = [phrase for phrase in moves if phrase.words]
+            phrases = [Phrase("moved by", self._by_corner("tokens", each))]
+        return [phrase for phrase in phrases if phrase.words]
+
+    @property
+    def effects(self) -> list[Phrase]:
+        """Such as "lasts 30 tokens" and "promotes herself"."""
+        state, phrases = self.state, []
         if state.half_life:
             phrases.append(Phrase(f"lasts {counted(round(state.half_life), 'token')}"))
         elif state.passed:
-            phrases.append(Phrase("lasts the whole context"))
-        return [*phrases, promotes] if promotes.words else phrases
+            phrases.append(Phrase("lasts throughout"))
+        promoted = _words(state.promotes) if self.has_two_ends else self._by_corner("promotes", 1)
+        return [*phrases, Phrase("promotes", promoted)] if promoted else phrases
+
+    @property
+    def phrases(self) -> list[Phrase]:
+        return [*self.causes, *self.effects]
 
     @property
     def sentence(self) -> str:
@@ -152,8 +163,10 @@ class StateView:
         return [Dot(x, -y, colour) for (x, y), colour in zip(places, colours, strict=True)]
 
     def _weights(self, values: ArrayLike) -> np.ndarray:
+        """A value beyond the simplex is shown on its edge."""
         places = np.array([corner.value for corner in self.state.corners])
-        return barycentric(np.reshape(values, (-1, places.shape[1])), places)
+        weights = barycentric(np.reshape(values, (-1, places.shape[1])), places).clip(0)
+        return weights / weights.sum(1, keepdims=True)
 
     def _by_corner(self, field: str, each: int) -> list[Word]:
         return [

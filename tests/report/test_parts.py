@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from belief_lab.report.claims import ClaimRow, claims_table
+from belief_lab.report.corners import as_words
 from belief_lab.report.findings import Findings, Point
 from belief_lab.report.numbers import counted, number, p_value, significant
+from belief_lab.report.passages import coloured, shaded
 from belief_lab.report.tables import Column, Table, write_tables
 from belief_lab.runs.results import INLINE, Joined, dumped, restored
 from belief_lab.stats.arrays import Absent, Array
@@ -103,3 +105,12 @@ def test_what_could_not_be_measured_comes_back_as_nan():
     back = restored(Found, dumped(found))
     assert math.isnan(back.r2)
     np.testing.assert_array_equal(back.curve, found.curve)
+
+
+def test_text_can_be_read_however_far_beyond_a_corner_it_lies():
+    assert shaded(["<a>"], [9.0], 1) == shaded(["<a>"], [1.0], 1).replace("1.00", "9.00")
+    assert "&lt;a&gt;" in coloured(["<a>"], [[math.nan, math.nan]])
+
+
+def test_tokens_of_space_can_be_told_apart():
+    assert as_words([" she", "she", " ", "\n    ", "\t"]) == ["she", "␣", "↵␣×4", "⇥"]

@@ -107,7 +107,7 @@ def report(tmp_path_factory):
 def test_fifty_states_fit_every_screen_offline_and_hostile_text_stays_text(report):
     text = " ".join(check_report(report).text.split())
     assert report.stat().st_size < 10e6 and HOSTILE in text
-    assert "on at she; off at he; lasts 30 tokens; promotes herself" in text
+    assert "on at she off at he lasts 30 tokens promotes herself" in text
     assert "4 states that did not pass" in text and "not shown that the model uses it" in text
 
 

@@ -59,16 +59,17 @@ def _failures(results: Results) -> str:
     by_claim = Counter(
         name for state in failed for name, claim in state.claims.items() if not claim.passed
     )
-    counts = ", ".join(f"{count} failed {name}" for name, count in by_claim.most_common())
-    return f"{counted(len(failed), 'state')} did not pass. By claim: {counts}." if failed else ""
+    counts = ", ".join(f"{count} failed the claim {name}" for name, count in by_claim.most_common())
+    return f"{counted(len(failed), 'state')} did not pass: {counts}." if failed else ""
 
 
 def _how_sure(results: Results) -> str:
     data = results.data
-    return (
+    tested = (
         f"Every claim was tested on {counted(data.test_tokens, 'token')} of"
         f" {counted(data.test_groups, 'held-out group')}, allowing for the number of states."
     )
+    return " ".join([tested, *data.notes])
 
 
 def _next_step(results: Results) -> str:
