@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from belief_lab.states.assessment import Assessment
     from belief_lab.states.state import State
     from belief_lab.studies.atlas.atlas import Atlas
-    from belief_lab.studies.geometry.reading import Reading, RunReader, StoredRows
+    from belief_lab.studies.geometry.reading import CandidateReading, RunReader, StoredRows
     from belief_lab.studies.geometry.settings import GeometryConfig
 
 
@@ -46,7 +46,7 @@ class FinishedRun:
         """The findings in a few plain sentences."""
         return str(findings_of(self.results))
 
-    def read(self, texts: str | Sequence[Any], candidate: str) -> "list[Reading]":
+    def read(self, texts: str | Sequence[Any], candidate: str) -> "list[CandidateReading]":
         """Read new texts with a geometry run's candidate. A toy's texts are lists of tokens."""
         return self._reader.read([texts] if isinstance(texts, str) else texts, candidate)
 

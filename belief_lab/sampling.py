@@ -14,7 +14,7 @@ MAX_VALUES = 500_000_000
 
 
 @dataclass(frozen=True)
-class Sequences:
+class ProcessSample:
     tokens: np.ndarray
     """(sequences, length)."""
     beliefs: dict[str, np.ndarray]
@@ -28,7 +28,7 @@ class Sequences:
 
 def sample_process(
     components: Sequence[Mapping[str, Any]], n_sequences: int, length: int, *, random_state: int = 0
-) -> Sequences:
+) -> ProcessSample:
     """Sample a product of independent processes, given as in a config's `process.components`."""
     require(
         len(components), "components is empty; give one like {'kind': 'mess3', 'x': …, 'a': …}."
@@ -47,4 +47,4 @@ def sample_process(
     states = {
         n: h.sample_states(own[n], rng) for n, h in process.components.items() if h.is_simplex
     }
-    return Sequences(tokens, beliefs, process.predict(beliefs), states)
+    return ProcessSample(tokens, beliefs, process.predict(beliefs), states)

@@ -21,7 +21,7 @@ from belief_lab.studies.geometry.stages import archetypes
 from belief_lab.studies.geometry.stages.assessment import measure_shape
 from belief_lab.studies.geometry.stages.ranking import with_searches
 from belief_lab.studies.geometry.stages.simplices import Fitted, search_candidates, split_features
-from belief_lab.studies.geometry.stages.targets import Predictions
+from belief_lab.studies.geometry.stages.targets import ModelOutputs
 from belief_lab.studies.geometry.updating import (
     Updating,
     assess_updating,
@@ -65,7 +65,7 @@ class GivenCluster:
         return draw_samples(self.rows, self.candidates, held_out, self.job.seed)[NAME]
 
     @cached_property
-    def outputs(self) -> Predictions:
+    def outputs(self) -> ModelOutputs:
         return leading_targets(self.given.targets, self.sample, self.config.tests.targets)
 
     def updating(self) -> Updating:
@@ -126,8 +126,8 @@ def proposal_of(given: ClusterFile) -> Proposal:
     return Proposal(NAME, method="given", is_null=False, n_features=len(given.decoder))
 
 
-def leading_targets(targets: np.ndarray, sample: Sample, count: int) -> Predictions:
+def leading_targets(targets: np.ndarray, sample: Sample, count: int) -> ModelOutputs:
     """On a sample's rows, the given targets that vary most on its select rows."""
     drawn = targets[sample.index.chunk]
     columns = np.argsort(-drawn[sample.index.split == Split.SELECT].var(0), kind="stable")
-    return Predictions(drawn[:, columns[:count]])
+    return ModelOutputs(drawn[:, columns[:count]])

@@ -14,7 +14,7 @@ from belief_lab.studies.geometry.stages.atlas_states import (
     take_atlas_states,
 )
 from belief_lab.studies.geometry.stages.proposals import (
-    Proposals,
+    CandidatePool,
     cluster_latents,
     separate_subspaces,
 )
@@ -41,7 +41,7 @@ METHODS = {
 
 def propose(
     config: GeometryConfig, run: Run, source: ModelSource, rows: Rows, sae: Sae | None
-) -> Proposals:
+) -> CandidatePool:
     found = [
         run.stage(method.recipe, rows=rows, sae=sae, settings=getattr(config, method.section))
         for method in METHODS.values()
@@ -52,4 +52,4 @@ def propose(
         found.append(
             run.stage(take_atlas_states, source=source, rows=rows, sae=sae, atlas=atlas, ids=ids)
         )
-    return Proposals(rows, sae, found)
+    return CandidatePool(rows, sae, found)

@@ -24,7 +24,7 @@ from belief_lab.studies.geometry.stored import StoredRun
 
 
 @dataclass(frozen=True)
-class Reading:
+class CandidateReading:
     """A text as a candidate reads it. A notebook shows it as a coloured passage."""
 
     tokens: list[str]
@@ -63,7 +63,7 @@ class RunReader:
         self.run.entry(name)  # a wrong id is refused before the model loads
         return as_state(self.run, name, self.model)
 
-    def read(self, texts: Sequence[Any], name: str) -> list[Reading]:
+    def read(self, texts: Sequence[Any], name: str) -> list[CandidateReading]:
         fitted = self.run.fitted(name)
         dimensions = state_dimensions(self.run.result(name), fitted)
         return [self._read(self._tokens(text), fitted, dimensions) for text in texts]
@@ -84,7 +84,7 @@ class RunReader:
         )
         return ids.tolist()
 
-    def _read(self, ids: list[int], fitted: Fitted, dimensions: int) -> Reading:
+    def _read(self, ids: list[int], fitted: Fitted, dimensions: int) -> CandidateReading:
         """A long text is read in chunks, each of which starts afresh."""
         config, tokenizer, candidate = self.run.config, self.model.tokenizer, fitted.candidate
         opening = [] if tokenizer is None else [start_token(tokenizer)]
@@ -102,7 +102,7 @@ class RunReader:
         weights = fitted.simplex.weights(features)
         skipped = spelling(tokenizer, ids, config.data.skip_tokens if tokenizer else [])
         state = fitted.simplex.frame(features)[:, :dimensions]
-        return Reading(names, state, weights, features.any(1) & ~skipped)
+        return CandidateReading(names, state, weights, features.any(1) & ~skipped)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from belief_lab.stats.arrays import Absent, Array
 from belief_lab.stats.claims import Claim
 from belief_lab.steps.toy import ToyScores
 from belief_lab.studies.geometry.analysis_settings import VerdictSettings
-from belief_lab.studies.geometry.maths.published import Divergence, Published
+from belief_lab.studies.geometry.maths.published import Divergence, PublishedTest
 from belief_lab.studies.geometry.maths.recovery import Recovery
 from belief_lab.studies.geometry.stages.archetypes import Search
 from belief_lab.studies.geometry.stages.health import Health
@@ -73,7 +73,7 @@ class Measured:
     test_rows: int
     test_documents: int
     controls: dict[str, Claim]
-    published: Published
+    published: PublishedTest
     kl: Divergence
     shuffled_latents: Absent[Repeat] = None
     random_subspace: Absent[Repeat] = None

@@ -14,7 +14,7 @@ from belief_lab.studies.geometry.stages.assessment import Tests, assess
 from belief_lab.studies.geometry.stages.atlas_states import chosen_states
 from belief_lab.studies.geometry.stages.confirmation import Earlier, copy_candidates
 from belief_lab.studies.geometry.stages.ranking import fit_leading
-from belief_lab.studies.geometry.stages.swaps import Swaps
+from belief_lab.studies.geometry.stages.swaps import SwapClaims
 from belief_lab.studies.geometry.stages.targets import Shortlist, sample_rows
 from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects import subject_of
@@ -72,7 +72,7 @@ def _with_verdicts(
     tested: Shortlist,
     tests: Tests,
     updates: Updates,
-    swaps: Swaps | None,
+    swaps: SwapClaims | None,
     settings: VerdictSettings,
 ) -> list[CandidateResult]:
     measured = {name: tests.file(name).read()[0] for name in tested.ids}

@@ -10,7 +10,7 @@ from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.conclusions import conclude
 from belief_lab.studies.geometry.feature_series import FeatureSeries
 from belief_lab.studies.geometry.maths.candidates import Cluster
-from belief_lab.studies.geometry.maths.published import Comparison, Divergence, Published
+from belief_lab.studies.geometry.maths.published import Comparison, Divergence, PublishedTest
 from belief_lab.studies.geometry.results import Measured, Proposal, Ranked
 from belief_lab.studies.geometry.updating import Updating, screen
 from benchmarks.rivals import DOCUMENTS, POSITIONS, belief
@@ -41,7 +41,7 @@ def concluded(effects, states=None):
         gain = Gain(rng.normal(effect, 0.05, 200), np.ones(200), np.arange(200))
         updating[name] = Updating({"carried": settings.claim("carried", gain, rng)}, carried=gain)
     chosen = [Ranked(Proposal(n, n.split("_")[-2], n.startswith("null"), 3)) for n in effects]
-    published = Published(Comparison(0), Comparison(0), None, None)
+    published = PublishedTest(Comparison(0), Comparison(0), None, None)
     shape = Measured(1.0, 0, 0, {"joint": Claim(reason="untested")}, published, Divergence())
     measured = dict.fromkeys(effects, shape)
     found = conclude(Job(0), chosen, measured, updating, {}, states or {}, settings)

@@ -11,16 +11,16 @@ from belief_lab.studies.geometry.maths.controls import best_single_feature, shuf
 from belief_lab.studies.geometry.maths.evidence import Evidence
 from belief_lab.studies.geometry.maths.extrema import far_rows
 from belief_lab.studies.geometry.maths.hulls import Hulls
-from belief_lab.studies.geometry.maths.published import Published, barycentric_test
+from belief_lab.studies.geometry.maths.published import PublishedTest, barycentric_test
 
 
-def published_test(evidence: Evidence, settings: TestSettings) -> Published:
+def published_test(evidence: Evidence, settings: TestSettings) -> PublishedTest:
     return _on_test_rows(evidence, evidence.weights, evidence.features, settings)
 
 
 def with_shuffled_latents(
     evidence: Evidence, settings: TestSettings, rng: np.random.Generator
-) -> Published:
+) -> PublishedTest:
     """The published test once each feature is shuffled alone, through the same simplex."""
     shuffled = shuffle_features(evidence.features, evidence.active_share, rng)
     return published_test(replace(evidence, features=shuffled), settings)
@@ -28,7 +28,7 @@ def with_shuffled_latents(
 
 def in_random_subspace(
     evidence: Evidence, residuals: np.ndarray, settings: TestSettings, rng: np.random.Generator
-) -> Published:
+) -> PublishedTest:
     """The published test on a random direction for each feature, with a linear simplex."""
     size = min(max(evidence.features.shape[1], evidence.k - 1), residuals.shape[1])
     features = residuals @ np.linalg.qr(rng.normal(size=(residuals.shape[1], size)))[0]
@@ -73,7 +73,7 @@ def centroids(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _on_test_rows(
     evidence: Evidence, weights: np.ndarray, features: np.ndarray, settings: TestSettings
-) -> Published:
+) -> PublishedTest:
     test = ~evidence.train
     targets, documents = evidence.targets[test], evidence.documents[test]
     return barycentric_test(weights[test], features[test], targets, documents, settings)

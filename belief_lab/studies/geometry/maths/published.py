@@ -31,7 +31,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedTest:
     near_vertex: Comparison
     interior: Comparison
     passed: bool | None
@@ -61,7 +61,7 @@ def barycentric_test(
     targets: np.ndarray,
     documents: np.ndarray,
     settings: TestSettings,
-) -> Published:
+) -> PublishedTest:
     """Both splits of rows that come in random order."""
     vertex = near_vertex(weights, settings)
     inside = np.flatnonzero(vertex < 0)
@@ -72,10 +72,10 @@ def barycentric_test(
     )
     known = [split.p for split in (near, interior) if split.p is not None]
     if not known:
-        return Published(near, interior, None, "too few rows")
+        return PublishedTest(near, interior, None, "too few rows")
     if 0.5 ** targets.shape[1] >= ALPHA:
-        return Published(near, interior, None, f"too few targets to reach p < {ALPHA}")
-    return Published(near, interior, min(known) < ALPHA)
+        return PublishedTest(near, interior, None, f"too few targets to reach p < {ALPHA}")
+    return PublishedTest(near, interior, min(known) < ALPHA)
 
 
 def compare(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -> Comparison:

@@ -16,7 +16,7 @@ from belief_lab.studies.geometry.maths.evidence import Evidence
 from belief_lab.studies.geometry.maths.published import (
     Comparison,
     Divergence,
-    Published,
+    PublishedTest,
     near_vertex,
 )
 from belief_lab.studies.geometry.maths.verdict import run_controls
@@ -26,7 +26,7 @@ from belief_lab.studies.geometry.results import (
 )
 from belief_lab.studies.geometry.samples import Sample
 from belief_lab.studies.geometry.stages.simplices import Fitted
-from belief_lab.studies.geometry.stages.targets import Predictions, Shortlist, Targets
+from belief_lab.studies.geometry.stages.targets import ModelOutputs, Shortlist, Targets
 
 DRAWN_ROWS = 1500
 
@@ -64,7 +64,7 @@ def measure_shape(
     name: str,
     fitted: Fitted,
     sample: Sample,
-    given: Predictions,
+    given: ModelOutputs,
     settings: TestSettings,
     verdict: VerdictSettings,
 ) -> tuple[Measured, Drawing | None]:
@@ -85,7 +85,7 @@ def measure_shape(
         test_rows=int(test.sum()),
         test_documents=len(np.unique(index.document[test])),
         controls=run_controls(evidence, verdict, job.rng("controls", name)),
-        published=Published(untested, untested, None, untested.reason),
+        published=PublishedTest(untested, untested, None, untested.reason),
         kl=Divergence(reason=untested.reason),
     )
     if min(test.sum(), (~test).sum()) < published.LEAST_ROWS:
@@ -97,7 +97,7 @@ def measure_shape(
 def _published(
     found: Measured,
     evidence: Evidence,
-    given: Predictions,
+    given: ModelOutputs,
     settings: TestSettings,
     rng: np.random.Generator,
 ) -> Measured:
@@ -118,7 +118,7 @@ def _published(
     return replace(found, random_subspace=_brief(random), kl=kl)
 
 
-def _brief(test: Published) -> Repeat:
+def _brief(test: PublishedTest) -> Repeat:
     return Repeat(test.passed, test.near_vertex.p, test.interior.p)
 
 

@@ -29,7 +29,7 @@ ROWS, DRAWN_ROWS = 100_000, 3000
 
 
 @dataclass(frozen=True)
-class Passage:
+class WeightedPassage:
     pieces: list[str]
     weights: Array
     """(tokens, k); NaN where the candidate is inactive."""
@@ -40,7 +40,7 @@ class Passage:
 class Illustration:
     """What a candidate's report shows of the test documents."""
 
-    passages: list[Passage]
+    passages: list[WeightedPassage]
     """For each vertex, the one that lies nearest to it."""
     state: Array
     sources: Array
@@ -147,7 +147,7 @@ def _sources(
 
 def _passages(
     tokenizer: Any, index: RowIndex, weights: np.ndarray, origin: np.ndarray
-) -> list[Passage]:
+) -> list[WeightedPassage]:
     """`weights` is NaN but on active test rows."""
     early = np.flatnonzero(index.position <= PASSAGE)
     chunk = np.unique(np.c_[index.shard, index.chunk][early], axis=0, return_inverse=True)[1]
@@ -156,6 +156,8 @@ def _passages(
         at = early[chunk == np.bincount(chunk, own.clip(0, 1)).argmax()]
         source = int(origin[at[0]]) if origin[at[0]] >= 0 else None
         found.append(
-            Passage(pieces(tokenizer, index.token[at].tolist()), weights[at].round(2), source)
+            WeightedPassage(
+                pieces(tokenizer, index.token[at].tolist()), weights[at].round(2), source
+            )
         )
     return found

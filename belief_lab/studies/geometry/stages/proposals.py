@@ -33,7 +33,7 @@ class Proposed(Stage):
 
 
 @dataclass(frozen=True)
-class Proposals:
+class CandidatePool:
     """Every method's candidates and nulls, and the rows that they are read from."""
 
     rows: Rows

@@ -14,14 +14,14 @@ from belief_lab.studies.geometry.maths.elbows import published_filter
 from belief_lab.studies.geometry.results import Ranked, Screen
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.archetypes import Search
-from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
 from belief_lab.studies.geometry.stages.simplices import Fits, refit_simplices, search_simplices
 from belief_lab.studies.geometry.stages.updating import screen_candidates
 from belief_lab.studies.geometry.updating import is_ordered
 
 
 def fit_leading(
-    config: GeometryConfig, run: Run, proposals: Proposals
+    config: GeometryConfig, run: Run, proposals: CandidatePool
 ) -> tuple[list[Ranked], list[Ranked], Fits]:
     """Every candidate, the leading ones, and the stage that holds their simplices."""
     found = [Ranked(proposal) for proposal in proposals.listing()]

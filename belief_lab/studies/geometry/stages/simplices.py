@@ -20,7 +20,7 @@ from belief_lab.studies.geometry.maths.evidence import Simplex
 from belief_lab.studies.geometry.samples import Pool, fill_pools
 from belief_lab.studies.geometry.stages import archetypes
 from belief_lab.studies.geometry.stages.archetypes import Search, SplitFeatures
-from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
 
 FORMAT_VERSION = 1
 FITTED_SPLITS = Split.FIT, Split.SELECT
@@ -70,7 +70,7 @@ class Fits(Stage):
 
 @stage("aanet_search", parallel="shards")
 def search_simplices(
-    job: Job, out: Searches, *, proposals: Proposals, ids: list[str], settings: AanetSettings
+    job: Job, out: Searches, *, proposals: CandidatePool, ids: list[str], settings: AanetSettings
 ) -> None:
     """Every K for each of some candidates."""
     sizes = {p.id: p.n_features for p in proposals.listing() if p.id in ids}
@@ -82,7 +82,7 @@ def search_simplices(
 
 @stage("aanet_refit", parallel="shards")
 def refit_simplices(
-    job: Job, out: Fits, *, proposals: Proposals, ks: dict[str, int], settings: AanetSettings
+    job: Job, out: Fits, *, proposals: CandidatePool, ks: dict[str, int], settings: AanetSettings
 ) -> None:
     def files(bank: str) -> list[File]:
         return [file(name) for name in banks[bank] for file in (out.file, out.spread)]
@@ -127,7 +127,7 @@ def _rank(candidate: Candidate, features: SplitFeatures) -> int | None:
 
 
 def _read_banks(
-    job: Job, proposals: Proposals, banks: Mapping[str, list[str]], settings: AanetSettings
+    job: Job, proposals: CandidatePool, banks: Mapping[str, list[str]], settings: AanetSettings
 ) -> Iterator[tuple[str, dict[str, Candidate], dict[str, SplitFeatures], dict[str, str]]]:
     """Each bank with its candidates and their `split_features`, from one pass over the shards."""
     candidates = proposals.load(chain.from_iterable(banks.values()))

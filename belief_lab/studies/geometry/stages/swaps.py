@@ -21,14 +21,14 @@ from belief_lab.studies.geometry.stages.targets import Shortlist
 from belief_lab.studies.geometry.stages.updating import Updates
 
 
-class Swaps(Stage):
+class SwapClaims(Stage):
     file = as_json(Claim).each()
 
 
 @stage("swaps", parallel="shards", runs_model=True)
 def swap_states(
     job: Job,
-    out: Swaps,
+    out: SwapClaims,
     *,
     source: ModelSource,
     site: Site,

@@ -53,7 +53,7 @@ class FinalStates(Stage):
 
 
 @dataclass(frozen=True)
-class Predictions:
+class ModelOutputs:
     """What the model predicts on a sample's rows. Given arrays have only `targets`."""
 
     targets: np.ndarray
@@ -68,7 +68,7 @@ class Predictions:
 
 
 class Targets(Stage):
-    file = as_arrays(Predictions).each()
+    file = as_arrays(ModelOutputs).each()
 
 
 @stage("samples")
@@ -113,7 +113,7 @@ def compute_targets(
 ) -> None:
     if not (ids := job.to_do(tested.ids, out.file)):
         return
-    model, none, settings = load_model(source, job), Predictions(np.zeros((0, 0))), tested.settings
+    model, none, settings = load_model(source, job), ModelOutputs(np.zeros((0, 0))), tested.settings
     for name in console.track(ids, "targets"):
         fitted, sample = tested.fitted(name), tested.sample(name)
         found = _targets(model, fitted, sample, outputs, settings) if len(sample.index) else none
@@ -122,7 +122,7 @@ def compute_targets(
 
 def _targets(
     model: Model, fitted: Fitted, sample: Sample, outputs: FinalStates, settings: TestSettings
-) -> Predictions:
+) -> ModelOutputs:
     held = _gather(outputs, sample.index)
 
     def log_probabilities(rows: np.ndarray, tokens: np.ndarray | None = None) -> np.ndarray:
@@ -138,7 +138,7 @@ def _targets(
     near = vertex_rows(vertex, KL_ROWS)
     ours, published = (log_probabilities(np.arange(len(test)), own) for own in tokens)
     divergences = symmetric_kl(log_probabilities(near)) if len(near) else np.zeros((0, 0))
-    return Predictions(ours, published, tokens, held["random"], near, divergences)
+    return ModelOutputs(ours, published, tokens, held["random"], near, divergences)
 
 
 def _places(index: RowIndex) -> np.ndarray:

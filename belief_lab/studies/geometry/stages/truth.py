@@ -26,7 +26,7 @@ from belief_lab.studies.geometry.maths.recovery import (
     state_accuracy,
 )
 from belief_lab.studies.geometry.results import Alignment, Baselines, ComponentBaselines
-from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
 from belief_lab.studies.geometry.stages.targets import Shortlist
 
 SCORED_ROWS = 100_000
@@ -56,7 +56,7 @@ class _Known:
     train: np.ndarray
 
     @classmethod
-    def read(cls, process: Process, proposals: Proposals) -> Self:
+    def read(cls, process: Process, proposals: CandidatePool) -> Self:
         rows = proposals.rows
         sizes = np.cumsum([len(rows.index(shard)) for shard in rows.dense_shards])
         shards = rows.dense_shards[: np.searchsorted(sizes, SCORED_ROWS) + 1]
@@ -94,7 +94,12 @@ class Alignments(Stage):
 
 @stage("recovery")
 def score_recovery(
-    job: Job, out: Scored, *, process: Process, proposals: Proposals, untrained: Proposals | None
+    job: Job,
+    out: Scored,
+    *,
+    process: Process,
+    proposals: CandidatePool,
+    untrained: CandidatePool | None,
 ) -> None:
     """Each method's recovery, the baselines, and what the figures of the truth need."""
     known = _Known.read(process, proposals)
@@ -156,7 +161,7 @@ def score_alignment(job: Job, out: Alignments, *, process: Process, tested: Shor
     out.file.write(found)
 
 
-def _first_clustering(proposals: Proposals) -> dict[str, np.ndarray]:
+def _first_clustering(proposals: CandidatePool) -> dict[str, np.ndarray]:
     """Only the first is scored, so that the truth never picks among them."""
     real = [p for p in proposals.listing() if p.clusters and not p.is_null]
     loaded = proposals.load(p.id for p in real if p.clusters == real[0].clusters)

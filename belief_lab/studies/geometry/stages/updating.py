@@ -16,7 +16,7 @@ from belief_lab.studies.geometry.analysis_settings import VerdictSettings
 from belief_lab.studies.geometry.feature_series import follow
 from belief_lab.studies.geometry.maths.coordinates import StateMap
 from belief_lab.studies.geometry.results import Screen
-from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.updating import (
     Updating,
@@ -72,7 +72,7 @@ def embed_tokens(job: Job, out: Embeddings, *, source: ModelSource, tokens: Toke
 
 @stage("screen", parallel="shards")
 def screen_candidates(
-    job: Job, out: Screens, *, proposals: Proposals, rows: int, least: float
+    job: Job, out: Screens, *, proposals: CandidatePool, rows: int, least: float
 ) -> None:
     ids = [proposal.id for proposal in proposals.listing()]
     for batch in job.to_do(range(-(-len(ids) // SCREENED_AT_ONCE)), out.batch):

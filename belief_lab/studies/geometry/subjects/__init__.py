@@ -9,8 +9,8 @@ from belief_lab.studies.geometry.outputs import Examples
 from belief_lab.studies.geometry.results import Background, CandidateResult
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.confirmation import Earlier
-from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.swaps import Swaps
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
+from belief_lab.studies.geometry.stages.swaps import SwapClaims
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.stages.updating import Updates
 from belief_lab.studies.geometry.subjects.arrays import GivenArrays
@@ -18,10 +18,10 @@ from belief_lab.studies.geometry.subjects.text import TextModel
 from belief_lab.studies.geometry.subjects.toy import ToyModel
 
 
-class Subject(Protocol):
+class GeometrySubject(Protocol):
     def plan(self) -> Plan: ...
 
-    def propose(self, run: Run) -> tuple[Proposals, Background]: ...
+    def propose(self, run: Run) -> tuple[CandidatePool, Background]: ...
 
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:
         """New rows under an earlier run's model and SAE."""
@@ -30,7 +30,7 @@ class Subject(Protocol):
 
     def updating(
         self, run: Run, tested: Shortlist, targets: Targets
-    ) -> tuple[Updates, Swaps | None]:
+    ) -> tuple[Updates, SwapClaims | None]:
         """The test of updating, with its causal claim where there is a model."""
 
     def examine(
@@ -39,7 +39,7 @@ class Subject(Protocol):
         """Add what only this kind of subject can show, such as steering."""
 
 
-def subject_of(config: GeometryConfig) -> Subject:
+def subject_of(config: GeometryConfig) -> GeometrySubject:
     if config.subject == "arrays":
         return GivenArrays(config)
     return ToyModel(config) if config.subject == "process" else TextModel(config)

@@ -26,7 +26,7 @@ from belief_lab.studies.geometry.results import About, Background, CandidateResu
 from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.banks import bank_bytes
 from belief_lab.studies.geometry.stages.confirmation import Earlier
-from belief_lab.studies.geometry.stages.proposals import Proposals, Proposed
+from belief_lab.studies.geometry.stages.proposals import CandidatePool, Proposed
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.stages.updating import Updates, assess_candidates
 
@@ -57,10 +57,10 @@ class GivenArrays:
         bank = bank_bytes(config.aanet, latents, candidates=1)
         return Plan(lines, GB + 3 * size + bank, 2 * size)
 
-    def propose(self, run: Run) -> tuple[Proposals, Background]:
+    def propose(self, run: Run) -> tuple[CandidatePool, Background]:
         stored = run.stage(store_cluster, file=Source.of(str(self.config.data.path)))
         about = About(self.config.subject, stored.summary.read(), data=self.config.data.path)
-        return Proposals(Rows(stored, stored), stored, [stored]), Background(about)
+        return CandidatePool(Rows(stored, stored), stored, [stored]), Background(about)
 
     def reread(self, run: Run, earlier: Earlier) -> NoReturn:
         raise UserError("Given arrays have no model with which to read other data.")

@@ -11,8 +11,8 @@ from belief_lab.studies.geometry.settings import GeometryConfig
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.dictionary import read_rows, read_stream, reread_rows
 from belief_lab.studies.geometry.stages.examples import Excerpts, find_contexts
-from belief_lab.studies.geometry.stages.proposals import Proposals
-from belief_lab.studies.geometry.stages.swaps import Swaps, swap_states
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
+from belief_lab.studies.geometry.stages.swaps import SwapClaims, swap_states
 from belief_lab.studies.geometry.stages.targets import (
     Shortlist,
     Targets,
@@ -34,7 +34,7 @@ class ModelSubject:
     """Set once the model is trained or found."""
     embeddings: Embeddings = field(init=False)
 
-    def search(self, run: Run, tokens: Tokens) -> tuple[Proposals, Background]:
+    def search(self, run: Run, tokens: Tokens) -> tuple[CandidatePool, Background]:
         config = self.config
         if not config.needs_sae:
             rows = read_stream(run, self.source, tokens, config.model.hook)
@@ -56,7 +56,7 @@ class ModelSubject:
         outputs = run.stage(read_outputs, source=source, site=site, tested=tested)
         return run.stage(compute_targets, source=source, outputs=outputs, tested=tested)
 
-    def updating(self, run: Run, tested: Shortlist, targets: Targets) -> tuple[Updates, Swaps]:
+    def updating(self, run: Run, tested: Shortlist, targets: Targets) -> tuple[Updates, SwapClaims]:
         source, site, verdict = self.source, self.config.model.hook, self.config.verdict
         self.embeddings = run.stage(embed_tokens, source=source, tokens=tested.rows.tokens)
         updates = run.stage(

@@ -19,7 +19,7 @@ from belief_lab.studies.geometry.results import Background, CandidateResult, Mea
 from belief_lab.studies.geometry.stages.confirmation import Earlier, leave_out_seen, seen_groups
 from belief_lab.studies.geometry.stages.examples import gather_prompts
 from belief_lab.studies.geometry.stages.meaning import Illustration, interpret
-from belief_lab.studies.geometry.stages.proposals import Proposals
+from belief_lab.studies.geometry.stages.proposals import CandidatePool
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.steering.continuations import SteeringInputs
 from belief_lab.studies.geometry.steering.text import label_vertices, steer_text
@@ -32,7 +32,7 @@ class TextModel(ModelSubject):
         base = plan_language(config)
         return with_analysis(base, config, model_sizes(config.model)[0].width)
 
-    def propose(self, run: Run) -> tuple[Proposals, Background]:
+    def propose(self, run: Run) -> tuple[CandidatePool, Background]:
         return self.search(run, self._tokens(run))
 
     def reread(self, run: Run, earlier: Earlier) -> tuple[Rows, Background]:

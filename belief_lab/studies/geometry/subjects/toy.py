@@ -15,7 +15,7 @@ from belief_lab.studies.geometry.planning import with_analysis
 from belief_lab.studies.geometry.results import Background, CandidateResult, Recoveries
 from belief_lab.studies.geometry.stages.confirmation import Earlier
 from belief_lab.studies.geometry.stages.dictionary import read_rows
-from belief_lab.studies.geometry.stages.proposals import Proposals, cluster_latents
+from belief_lab.studies.geometry.stages.proposals import CandidatePool, cluster_latents
 from belief_lab.studies.geometry.stages.targets import Shortlist, Targets
 from belief_lab.studies.geometry.stages.toy import initialise_transformer, sample_sequences
 from belief_lab.studies.geometry.stages.truth import score_alignment, score_recovery
@@ -53,7 +53,7 @@ class ToyModel(ModelSubject):
         )
         return with_analysis(base, config, net.width)
 
-    def propose(self, run: Run) -> tuple[Proposals, Background]:
+    def propose(self, run: Run) -> tuple[CandidatePool, Background]:
         config, process = self.config, self.config.process.build()
         net, context = config.transformer, config.data.context
         trained = run.stage(train_transformer, process=process, settings=net, context=context)
@@ -64,7 +64,7 @@ class ToyModel(ModelSubject):
             found = read_rows(run, new.model, tokens, config, "untrained_")
             recipe, clustering = cluster_latents.named("untrained_k_subspaces"), config.clustering
             clusters = run.stage(recipe, rows=found.rows, sae=found.sae, settings=clustering)
-            chance = Proposals(found.rows, found.sae, [clusters])
+            chance = CandidatePool(found.rows, found.sae, [clusters])
         scored = run.stage(score_recovery, process=process, proposals=proposals, untrained=chance)
         shutil.copyfile(scored.drawings.path, run.outbox / "truth.safetensors")
         methods, baselines, by_component = scored.recovery.read()
