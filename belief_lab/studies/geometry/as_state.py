@@ -23,7 +23,7 @@ def state_dimensions(result: CandidateResult, fitted: Fitted) -> int:
 
 
 def as_state(run: StoredRun, name: str, model: Model) -> State:
-    """Its coordinates are those of `CandidateReading.state`, as far as a fixed linear map gives them."""
+    """Its coordinates are those of a reading, as far as a fixed linear map gives them."""
     result, fitted = run.result(name), run.fitted(name)
     frame, candidate, r = fitted.simplex.frame, fitted.candidate, state_dimensions(result, fitted)
     into, write = frame.into[:, :r], frame.back[:r] @ candidate.write

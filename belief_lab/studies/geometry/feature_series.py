@@ -40,7 +40,7 @@ def features_in(
     """Each candidate's features on all rows of a shard."""
     clusters = {n: c for n, c in candidates.items() if isinstance(c, Cluster)}
     subspaces = {n: c for n, c in candidates.items() if not isinstance(c, Cluster)}
-    found = {}
+    found: dict[str, csr_array] = {}
     if clusters:
         latents = rows.sparse(shard).tocsc()
         found |= {name: latents[:, each.latents].tocsr() for name, each in clusters.items()}

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csc_array, csr_array, vstack
 
-from belief_lab.datamodules.rows import RowIndex, Rows
+from belief_lab.datamodules.rows import RowIndex, RowSource
 from belief_lab.runs.stages import derive_seed
 from belief_lab.runs.threads import for_each
 from belief_lab.stats.splits import Split
@@ -42,14 +42,14 @@ class Sample:
 
 
 def draw_samples(
-    rows: Rows, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
+    rows: RowSource, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
 ) -> dict[str, Sample]:
     """For each candidate, a uniform sample of up to `most[split]` of its rows in each split."""
     return {name: pool.sample() for name, pool in fill_pools(rows, candidates, most, seed).items()}
 
 
 def fill_pools(
-    rows: Rows, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
+    rows: RowSource, candidates: Mapping[str, Candidate], most: Mapping[Split, int], seed: int
 ) -> dict[str, "Pool"]:
     """The samples in sparse form, in which those of thousands of candidates fit in memory.
 
@@ -87,7 +87,7 @@ def _keys(index: RowIndex, shard: int, seed: int) -> np.ndarray:
 
 
 def _joined_shards(
-    rows: Rows, latents: np.ndarray, seed: int
+    rows: RowSource, latents: np.ndarray, seed: int
 ) -> Iterator[tuple[RowIndex, np.ndarray, csc_array]]:
     """Several shards at a time, since a visit to a small one costs more than the work there."""
     indices, keys, parts = [], [], []

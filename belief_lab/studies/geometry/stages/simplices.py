@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from belief_lab.datamodules.rows import Rows
+from belief_lab.datamodules.rows import RowSource
 from belief_lab.runs import console
 from belief_lab.runs.files import File, as_arrays, as_json
 from belief_lab.runs.stages import Job, Stage, stage
@@ -113,7 +113,7 @@ def search_candidates(
 
 
 def split_features(
-    rows: Rows, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
+    rows: RowSource, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
 ) -> tuple[dict[str, SplitFeatures], dict[str, str]]:
     """The features of those that can be fitted, and why the others cannot."""
     return _features(candidates, _pools(rows, candidates, settings, seed))
@@ -154,7 +154,7 @@ def _banks(sizes: Mapping[str, int], most: int) -> dict[str, list[str]]:
 
 
 def _pools(
-    rows: Rows, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
+    rows: RowSource, candidates: Mapping[str, Candidate], settings: AanetSettings, seed: int
 ) -> dict[str, Pool]:
     return fill_pools(rows, candidates, dict.fromkeys(FITTED_SPLITS, settings.rows), seed)
 
