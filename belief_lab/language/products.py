@@ -26,7 +26,7 @@ def fast_products() -> AbstractContextManager[Any]:
 @cache
 def onednn_is_faster() -> bool:
     """The processor's kind decides, and no timing, so that a machine always rounds alike."""
-    processor = getattr(torch.cpu, "get_capabilities", dict)()
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     is_amd = processor.get("sse4a")  # no other maker has these instructions
     has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     return bool(is_amd and processor.get("avx512_f") and has_both)
@@ -50,7 +50,7 @@ class OneDnnProducts(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and not kwargs:
-            inputs, weight, bias = args if len(args) == 3 else (*args, None)
+            inputs, weight, bias = args[0], args[1], args[2] if len(args) == 3 else None
         elif func is torch.addmm and not kwargs and len(args) == 3:
             bias, inputs, weight = args[0], args[1], args[2].T
         else:
