@@ -79,7 +79,7 @@ def donors_of(text: Text, rng: np.random.Generator) -> np.ndarray:
 
 
 def divergences(gradient: torch.Tensor, change: np.ndarray, write: np.ndarray) -> np.ndarray:
-    """(2, chunks, windows), from g (chunks, positions, width) and changes (chunks, positions, r)."""
+    """(2, chunks, windows), from g and changes, which are (chunks, positions, width or r)."""
     changes = torch.from_numpy(change[:, : gradient.shape[1]]).to(gradient)
     directions = torch.from_numpy(write).to(gradient)
     windows = zip(changes.split(WINDOW, dim=1), gradient.split(WINDOW, dim=1), strict=True)

@@ -7,10 +7,10 @@ import torch
 
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
-from belief_lab.stats.correlations import canonical, correlations
 from belief_lab.studies.atlas.maths import chains
 from belief_lab.studies.atlas.maths.features import slow_features
-from belief_lab.studies.atlas.maths.grouping import DISTINCT, grouped
+from belief_lab.studies.atlas.maths.grouping import grouped
+from belief_lab.studies.atlas.maths.pruning import distinct_members
 from belief_lab.studies.atlas.maths.readers import PENALTIES, Sums, validated_r2
 from belief_lab.studies.atlas.maths.sharpening import candidates_in
 from belief_lab.studies.atlas.streams import Sample, read_sample
@@ -69,7 +69,7 @@ def propose(sample: Sample, sites: int, rng: np.random.Generator) -> Proposals:
     on = candidates.on[:, [member for members in states for member in members]]
     state = np.repeat(np.arange(len(states)), [len(members) for members in states])
     proposals = _at_best_sites(sample, sites, on, state, candidates.on.shape[1])
-    return proposals.only(_distinct_members(proposals, sample))
+    return proposals.only(distinct_members(_all_series(proposals, sample), state))
 
 
 def _joined_sites(sites: int) -> list[int]:
@@ -130,19 +130,12 @@ def _series(stream: torch.Tensor, proposals: Proposals, site: int) -> torch.Tens
     return (stream @ read.to(stream).T).cpu()
 
 
-def _distinct_members(proposals: Proposals, sample: Sample) -> list[int]:
-    """At their own sites, two states may be more alike than they were. The later one yields."""
+def _all_series(proposals: Proposals, sample: Sample) -> np.ndarray:
     series = np.empty(proposals.on.shape, np.float32)
     for site in proposals.used_sites:
         stream = _centred(sample.at(site), proposals, site)
         series[:, proposals.members_at(site)] = _series(stream, proposals, site).numpy()
-    correlation, kept = correlations(series), dict[int, list[int]]()
-    for member, state in enumerate(proposals.state.tolist()):
-        grown = [*kept.get(state, []), member]
-        others = (members for number, members in kept.items() if number != state)
-        if all(canonical(correlation, grown, members) <= DISTINCT for members in others):
-            kept[state] = grown
-    return [member for members in kept.values() for member in members]
+    return series
 
 
 def further_sums(

@@ -5,8 +5,7 @@ import numpy as np
 from belief_lab.states.timeline import Timeline
 
 LISTED, LEAST_ARRIVALS, LEAST_STRENGTH = 8, 2.0, 0.02
-CERTAIN = 0.6
-"""A switch is set, on average, by tokens that set it at least this often."""
+DECISIVE, FAR = 0.6, 0.25
 
 
 def corner_weights(on: np.ndarray) -> np.ndarray:
@@ -64,6 +63,20 @@ def certainty(on: np.ndarray, timeline: Timeline) -> float:
     return float(np.mean([max(sureness(column), sureness(1 - column)) for column in on.T]))
 
 
-def kind_of(on: np.ndarray, timeline: Timeline) -> str:
-    """A few tokens set a switch for certain. A belief gathers weak evidence from many."""
-    return "switch" if certainty(on, timeline) >= CERTAIN else "belief"
+def stride(nearness: np.ndarray, tokens: list[np.ndarray], timeline: Timeline) -> float:
+    """The share of the way to a corner that its leading token takes the state in one step.
+
+    `nearness` is barycentric, (rows, K). The result is the mean over all corners but the first.
+    """
+    rows, strides = timeline.ahead(1) + 1, []
+    for corner, own in list(zip(nearness.T, tokens, strict=True))[1:]:
+        far = rows[corner[rows - 1] < FAR]
+        steps = (corner[far] - corner[far - 1]) / (1 - corner[far - 1])
+        by_token = [steps[timeline.tokens[far] == token] for token in own[:2]]
+        strides.append(max((np.median(each) for each in by_token if len(each) > 2), default=0))
+    return float(np.clip(strides, 0, 1).mean())
+
+
+def kind_of(certainty: float, stride: float) -> str:
+    """One token sets a switch, and nearly always does. A belief gathers evidence from many."""
+    return "switch" if min(certainty, stride) >= DECISIVE else "belief"

@@ -13,7 +13,7 @@ from belief_lab.stats.correlations import canonical
 from belief_lab.studies.atlas.maths.relations import Relations, relations_of
 from belief_lab.studies.atlas.maths.sharpening import Candidates
 
-MOST_STATES, MOST_MEMBERS = 64, 6
+MOST_STATES, MOST_MEMBERS = 56, 6
 LEAST_SHARE, LEAST_READABLE, MOST_BY_TOKEN = 0.003, 0.3, 0.8
 DISTINCT = 0.67
 """No two states have a larger canonical correlation."""
@@ -59,7 +59,8 @@ def grouped(candidates: Candidates, timeline: Timeline) -> list[list[int]]:
 def _worth(candidates: Candidates, relations: Relations) -> np.ndarray:
     """From 0 to 1. It is high where the features and the tokens agree on a clean switch.
 
-    Twins share part of theirs, so that being found often counts, but not in proportion.
+    A rare state counts for more, since a blend of many things is on half of the time. Twins share
+    part of their worth, so that being found often counts, but not in proportion.
     """
     share = candidates.on.mean(0)
     is_worth_testing = (
@@ -68,9 +69,10 @@ def _worth(candidates: Candidates, relations: Relations) -> np.ndarray:
         & (candidates.readable > LEAST_READABLE)
         & (candidates.by_token < MOST_BY_TOKEN)
     )
-    quality = (candidates.readable * candidates.ruled).square() * candidates.certainty
+    rarity = (share * (1 - share) + 0.01) ** -0.7
+    quality = candidates.readable**3 * candidates.ruled * candidates.certainty * rarity
     twins = (abs(relations.correlation) > TWINS).sum(1).clip(1)
-    worth = np.where(is_worth_testing.numpy(), quality.numpy() / np.sqrt(twins), 0)
+    worth = np.where(is_worth_testing.numpy(), quality.numpy() / twins**0.25, 0)
     return worth / worth.max(initial=1e-12)
 
 

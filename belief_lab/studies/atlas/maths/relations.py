@@ -12,6 +12,8 @@ RELATED = 0.25
 """The least correlation of two posteriors, or of their changes, that relates them."""
 NEARLY_EMPTY = 0.25
 """A cell of two candidates' table is, if it holds under this share of what chance would give."""
+VARIANT = 0.45
+"""Candidates whose series correlate more than this are compatible, as variants of one thing."""
 PACE = 4
 """Members of one state switch about as often as each other: within this factor."""
 
@@ -24,7 +26,7 @@ class Relations:
     """Of their series."""
     related: np.ndarray
     compatible: np.ndarray
-    """They exclude each other, or one is a case of the other; and they keep the same pace."""
+    """They are variants; or they keep one pace, and exclude or include each other."""
 
 
 def relations_of(candidates: Candidates, timeline: Timeline) -> Relations:
@@ -40,4 +42,6 @@ def relations_of(candidates: Candidates, timeline: Timeline) -> Relations:
     has_empty_cell = (cells < NEARLY_EMPTY * by_chance).any(0)
     pace = np.log(candidates.switches.numpy() + 1e-6)
     is_like_paced = abs(pace[:, None] - pace) < np.log(PACE)
-    return Relations(correlations(series), relatedness > RELATED, has_empty_cell & is_like_paced)
+    correlation = correlations(series)
+    compatible = (has_empty_cell & is_like_paced) | (abs(correlation) > VARIANT)
+    return Relations(correlation, relatedness > RELATED, compatible)

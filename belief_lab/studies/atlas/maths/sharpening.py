@@ -13,17 +13,34 @@ from belief_lab.studies.atlas.maths.chains import Steps
 from belief_lab.studies.atlas.maths.features import JOINT_PENALTY, slowest, standardised, whitener
 from belief_lab.studies.atlas.maths.starts import independent_jumps, token_jumps
 
-BROAD, LOCAL = ((24, 3), (48, 3), (96, 1)), ((48, 2), (160, 2))
-"""For each round of ICA: how many of the slowest directions, and the window of a jump."""
-IGNORED = 0.7
-"""The share of its slow part that the reader of a local guess ignores. Otherwise a state drifts
-toward whatever it occurs with: "the last person was a woman" toward a novel about women."""
-ROUNDS, EM_ROUNDS = 6, 3
-THRESHOLD, STEEPNESS = 1.0, 4.0
-"""A guess starts as on where it lies so many standard deviations above its mean."""
+SLOW_DIRECTIONS = 160
+ROUNDS, EM_ROUNDS, STEEPNESS = 6, 3, 4.0
 AT_ONCE = 32
 TWINS = 0.95
 """Guesses that correlate more than this would end alike, so only one is sharpened."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """How a guess is sharpened. No one way finds every state."""
+
+    threshold: float
+    """It starts as on where it lies so many standard deviations above its mean."""
+    ignored: float
+    """The share of its slow part that its reader ignores. A state can otherwise drift toward what
+    it occurs with: "the last person was a woman" toward a novel about women."""
+
+
+LASTING, LOCAL = Start(threshold=1.0, ignored=0.0), Start(threshold=1.0, ignored=0.7)
+COMMON, COMMON_LOCAL = Start(threshold=0.2, ignored=0.4), Start(threshold=0.2, ignored=0.7)
+ICA_ROUNDS = (
+    (24, 3, LASTING),
+    (48, 3, LASTING),
+    (96, 1, LASTING),
+    (160, 2, LOCAL),
+    (64, 2, COMMON),
+)
+"""How many of the slowest directions are separated, the window of a jump, and the start."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +68,22 @@ class Candidates:
 
 def candidates_in(features: Tensor, timeline: Timeline, rng: np.random.Generator) -> Candidates:
     """Guess at states on several scales of time, and sharpen each guess."""
-    slow = features @ slowest(features, timeline, max(count for count, _ in LOCAL), JOINT_PENALTY)
+    slow = features @ slowest(features, timeline, SLOW_DIRECTIONS, JOINT_PENALTY)
+    by_token = token_jumps(slow, timeline)
+    guesses = [(by_token, LOCAL), (by_token, COMMON_LOCAL)]
+    for count, window, start in ICA_ROUNDS:
+        guesses.append((independent_jumps(slow[:, :count], timeline, window, rng), start))
     steps = Steps(timeline)
     white = features[steps.order] @ whitener(features, JOINT_PENALTY).float()
-    broad = [independent_jumps(slow[:, :n], timeline, window, rng) for n, window in BROAD]
-    local = [independent_jumps(slow[:, :n], timeline, window, rng) for n, window in LOCAL]
-    local.append(token_jumps(slow, timeline))
     blocks = [
-        _sharpened(block[steps.order], white, steps, ignored)
-        for guesses, ignored in ((broad, 0.0), (local, IGNORED))
-        for block in _without_twins(torch.cat(guesses, dim=1)).split(AT_ONCE, dim=1)
+        (block, start)
+        for series, start in guesses
+        for block in _without_twins(series).split(AT_ONCE, dim=1)
+        if block.numel()
     ]
+    found = [_sharpened(block[steps.order], white, steps, start) for block, start in blocks]
     names = [own.name for own in fields(Candidates)]
-    return Candidates(*(torch.cat([getattr(own, name) for own in blocks], -1) for name in names))
+    return Candidates(*(torch.cat([getattr(own, name) for own in found], -1) for name in names))
 
 
 def _without_twins(guesses: Tensor) -> Tensor:
@@ -71,14 +91,14 @@ def _without_twins(guesses: Tensor) -> Tensor:
     return guesses[:, ~has_twin]
 
 
-def _sharpened(series: Tensor, white: Tensor, steps: Steps, ignored: float) -> Candidates:
+def _sharpened(series: Tensor, white: Tensor, steps: Steps, start: Start) -> Candidates:
     """Alternate between fitting chains to the series and regressing their posteriors."""
-    posterior = chains.from_guess(torch.sigmoid(STEEPNESS * (series - THRESHOLD)), steps)
+    posterior = chains.from_guess(torch.sigmoid(STEEPNESS * (series - start.threshold)), steps)
     for number in range(1, ROUNDS + 1):
         posterior = chains.refitted(posterior, series, steps, EM_ROUNDS)
         target = posterior.on - posterior.on.mean(0)
-        if ignored and number < ROUNDS:
-            target -= ignored * steps.window_means(target)
+        if start.ignored and number < ROUNDS:
+            target -= start.ignored * steps.window_means(target)
         series = white @ (white.T @ target / len(white))
     series, share = standardised(series), posterior.on.mean(0)
     turn_on, turn_off = chains.chances(posterior, steps)

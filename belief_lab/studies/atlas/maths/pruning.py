@@ -1,0 +1,74 @@
+"""Drop the members that add nothing, once each state is read at its own site."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.linalg import orth, svdvals
+from sklearn.preprocessing import PolynomialFeatures
+
+from belief_lab.stats.correlations import canonical, correlations
+from belief_lab.studies.atlas.maths.grouping import DISTINCT, LEAST_NEW
+
+DEGREE, ROWS = 4, 5000
+FAINT = 0.1
+"""A direction in which a state moves the logits is ignored under this share of the strongest."""
+
+
+def distinct_members(series: np.ndarray, states: np.ndarray) -> list[int]:
+    """From the members' series (rows, members) and each one's state. A later state yields.
+
+    A member goes if it would make two states alike, or if it is a smooth function of one state's
+    members. "Surely A" and "probably A" are two thresholds on one belief, and not two corners.
+    """
+    correlation, kept = correlations(series), list[list[int]]()
+    sample = series[:: -(-len(series) // ROWS)].astype(float)
+    sample = (sample - sample.mean(0)) / sample.std(0).clip(1e-12)
+    explained = np.zeros(len(states))
+    for state in np.unique(states):
+        new = np.flatnonzero((states == state) & (explained < 1 - LEAST_NEW)).tolist()
+        members: list[int] = []
+        for member in _irreducible(new, sample):
+            if all(canonical(correlation, [*members, member], own) <= DISTINCT for own in kept):
+                members.append(member)
+        if members:
+            kept.append(members)
+            explained = np.maximum(explained, _smooth_r2(sample[:, members], sample))
+    return [member for members in kept for member in members]
+
+
+def _irreducible(members: list[int], sample: np.ndarray) -> list[int]:
+    """Drop the member that the others give best, for as long as they give nearly all of it."""
+    while len(members) > 1:
+        others = [[own for own in members if own != member] for member in members]
+        r2 = [
+            _smooth_r2(sample[:, rest], sample[:, member])
+            for member, rest in zip(members, others, strict=True)
+        ]
+        if max(r2) < 1 - LEAST_NEW:
+            break
+        members = others[int(np.argmax(r2))]
+    return members
+
+
+def _smooth_r2(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The R² of each standardised target from a polynomial of the inputs."""
+    degree = DEGREE if inputs.shape[1] <= 3 else 2
+    basis = orth(PolynomialFeatures(degree).fit_transform(inputs))
+    return np.square(basis.T @ targets).sum(0) / len(targets)
+
+
+def predictive_members(covariance: np.ndarray, with_logits: np.ndarray) -> list[int]:
+    """As many members as there are directions in which a state moves the model's logits.
+
+    A corner whose predictions are a blend of the others' is a point inside the simplex, such as
+    "unsure". The arguments are the members' covariances: (r, r), and (r, tokens).
+    """
+
+    def effects(members: tuple[int, ...]) -> np.ndarray:
+        within = covariance[np.ix_(members, members)] + 1e-9 * np.eye(len(members))
+        return svdvals(np.linalg.solve(np.linalg.cholesky(within), with_logits[list(members)]))
+
+    everyone = tuple(range(len(covariance)))
+    strengths = effects(everyone)
+    count = max(1, np.count_nonzero(strengths > FAINT * strengths[0]))
+    return list(max(combinations(everyone, count), key=lambda own: np.square(effects(own)).sum()))
