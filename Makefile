@@ -21,4 +21,6 @@ $(STAMP): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "belief_lab needs Python 3.11 or later; name one with make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	# Its metadata asks for transformers 4, though it runs with 5.
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps steering-vectors
 	touch $@

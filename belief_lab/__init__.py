@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from belief_lab.sampling import sample_process
     from belief_lab.states.state import State
     from belief_lab.studies.atlas.atlas import Atlas, open_atlas
+    from belief_lab.studies.atlas.comparing import compare_states
     from belief_lab.studies.atlas.finding import find_states
     from belief_lab.studies.geometry.estimator import SimplexModel
     from belief_lab.studies.spectrum.maths.vectors import probe_vectors
@@ -28,6 +29,7 @@ __all__ = [
     "UserError",
     "assess_cluster",
     "assess_state",
+    "compare_states",
     "find_states",
     "open_atlas",
     "open_run",
@@ -40,6 +42,7 @@ __all__ = [
 _HOMES = {
     "Atlas": "studies.atlas.atlas",
     "State": "states.state",
+    "compare_states": "studies.atlas.comparing",
     "find_states": "studies.atlas.finding",
     "open_atlas": "studies.atlas.atlas",
     "SimplexModel": "studies.geometry.estimator",

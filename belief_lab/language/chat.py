@@ -28,6 +28,8 @@ COUNTS = ("replies", "timeouts", "rate_limited", "server_errors", "unanswered", 
 TROUBLES = {429: "rate_limited", "timeout": "timeouts"}
 LOCAL_BATCH = 4
 LOCAL_LIBRARIES = ("torch", "transformers", "tokenizers", "transformer-lens")
+LABEL_TOKENS, LONGEST_LABEL = 24, 120
+CREDIT = "model-labelled"
 HARMLESS = "Is a rose more like a tulip or a hammer? Answer with one word."
 
 
@@ -52,6 +54,11 @@ def quoted(text: str) -> str:
     """Text as a one-line JSON string in which no chat template's marker can survive."""
     line = json.dumps(text, ensure_ascii=False)
     return re.sub(r"<|\[(?=[/A-Z])|[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
+
+
+def read_label(reply: str) -> str | None:
+    line = reply.strip().partition("\n")[0].removeprefix("Label:").strip(" \t\r\"'`*.")
+    return line[:LONGEST_LABEL] if any(map(str.isalpha, line)) else None
 
 
 class Chat:

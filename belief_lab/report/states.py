@@ -109,7 +109,7 @@ class StateView:
 
     @property
     def sentence(self) -> str:
-        named = [f"“{self.state.name}” (model-labelled)"] if self.state.name else []
+        named = [f"“{self.state.name}”"] if self.state.name else []
         return "; ".join([*named, f"a {self.kind} {self.place}", *map(str, self.phrases)]) + "."
 
     @property

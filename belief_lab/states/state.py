@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from belief_lab.errors import UserError
+from belief_lab.states.targets import coordinates
 from belief_lab.stats.claims import Claim
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from belief_lab.language.reader import Model
+    from belief_lab.states.writers import Writers
 
 
 @dataclass(frozen=True)
@@ -72,9 +79,17 @@ class State:
     reason: str | None = None
     """Why it did not pass."""
     name: str | None = None
-    """Model-labelled, if a judge was asked for one."""
+    """If a judge was asked for one. It ends in "(model-labelled)"."""
     model: Model | None = field(default=None, repr=False)
     """The model that it belongs to, once it is bound to one."""
+    context: int = field(default=128, repr=False)
+    """The most tokens along which it is read at once, which is as many as when it was found."""
+
+    @property
+    def reader(self) -> Model:
+        if self.model is None:
+            raise UserError(f"{self.id} is bound to no model; open its atlas with open_atlas.")
+        return self.model
 
     @property
     def dimensions(self) -> int:
@@ -94,3 +109,46 @@ class State:
         corners = np.array([(*corner.value, 1.0) for corner in self.corners])
         inverse = np.linalg.pinv(corners)
         return values @ inverse[:-1] + inverse[-1]
+
+    def set(self, value: Any, positions: Any = None) -> AbstractContextManager[Any]:
+        """Within `with state.set(value) as model:`, the model runs with the state held there.
+
+        Args:
+            value: A number, or r of them; "on" or "off"; a corner, as "V2" or by one of its
+                tokens; or "mean", which erases the state.
+            positions: A whole number, several, or a slice; by default all. They count a text's
+                tokens from 0, without its padding. The first token and attention sinks are left.
+        """
+        from belief_lab.states.holding import Hold, chosen_positions, holding
+
+        return holding(Hold(self, coordinates(self, value), chosen_positions(positions)))
+
+    def to_hook(self, value: Any = "on") -> tuple[str, Callable[..., Any]]:
+        """A pair for TransformerLens's `fwd_hooks` that holds the state, as `set` does."""
+        from belief_lab.states.exports import lens_hook
+
+        return lens_hook(self, coordinates(self, value))
+
+    def to_steering_vector(self, value: Any = "on", origin: Any = "mean") -> Any:
+        """A steering-vectors `SteeringVector` that moves the state by `value` − `origin`."""
+        from belief_lab.states.exports import steering_vector
+
+        return steering_vector(self, coordinates(self, value) - coordinates(self, origin))
+
+    def writers(self, texts: Any) -> Writers:
+        """Each attention head's and MLP's share of the state, along some strings or chats."""
+        from belief_lab.states.writers import find_writers
+
+        return find_writers(self, texts)
+
+    def latents(self, texts: Any, sae: Any, *, copy_of: str | None = None) -> DataFrame:
+        """An SAE's latents by their correlation with the state, and the corner where each is high.
+
+        Args:
+            texts: Strings or chats.
+            sae: A sae-lens `SAE` or its folder, for any residual site of the state's model.
+            copy_of: The name by which the SAE knows the model, if it was loaded by another.
+        """
+        from belief_lab.states.latents import following_latents
+
+        return following_latents(self, texts, sae, copy_of)

@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from belief_lab.errors import UserError, require
 from belief_lab.language.models import open_model
 from belief_lab.language.reader import Model
+from belief_lab.language.spans import OUTSIDE
 from belief_lab.runs.files import adapter
 from belief_lab.runs.store import read_json, write_json
 from belief_lab.states import stored
 from belief_lab.states.identity import HEADER, Identity
 from belief_lab.states.state import State
+from belief_lab.states.targets import rank_of
 from belief_lab.studies.atlas.reading import Reading, read_texts
 from belief_lab.studies.atlas.report.findings import findings
 from belief_lab.studies.atlas.report.tables import state_table
@@ -38,7 +42,8 @@ class Atlas:
     """The states that a model keeps along some text. `atlas[id]` gives any that was tested."""
 
     def __init__(self, tested: Sequence[State], header: Header, model: Model | None) -> None:
-        self.tested = [replace(state, model=model) for state in tested]
+        context = header.overview.data.context
+        self.tested = [replace(state, model=model, context=context) for state in tested]
         self.header, self.bound_model = header, model
 
     @property
@@ -92,12 +97,64 @@ class Atlas:
 
         return map_html(findings(self.results), self.states, self.header.overview.sites)
 
+    def find(self, *tokens: str) -> State:
+        """The state that these tokens move most directly, whatever their case and spaces.
+
+        One that they turn on comes before one that they turn off. Of equals, the more needed wins.
+        """
+        are_words = tokens and all(isinstance(token, str) and token for token in tokens)
+        require(are_words, 'Give one or more tokens, as in atlas.find("she", "her").')
+        places = {state: [_place(token, state) for token in tokens] for state in self.states}
+        moved = {state: np.sum(own, 0).tolist() for state, own in places.items() if all(own)}
+        require(
+            moved,
+            f"No state that passed lists {' and '.join(map(repr, tokens)):.200} among its tokens."
+            " Each lists only its strongest few; see atlas.table, or use atlas.match.",
+        )
+        return min(moved, key=moved.__getitem__)
+
     def read(
         self, texts: str | Iterable[Any], states: Sequence[State] | None = None
     ) -> list[Reading]:
         """One reading for each string or chat: of some states, or of all that passed."""
         wanted = self.states if states is None else states
         return read_texts(self.reader, wanted, texts, self.header.overview.data.context)
+
+    def match(
+        self,
+        texts: Iterable[Any],
+        spans: Iterable[Any],
+        *,
+        groups: Iterable[Any] | None = None,
+        outside: str | None = OUTSIDE,
+        random_state: int = 0,
+    ) -> "DataFrame":
+        """For each label, the state that gives it best, beside a probe of the whole stream.
+
+        Args:
+            texts: Strings or chats.
+            spans: For each text, a list of {start, end, label} in characters.
+            groups: What each text comes from. Texts of one group are held out together.
+            outside: The label of text that lies in no span. With None, that text is left out.
+            random_state: Seeds the split and the resamples.
+        """
+        from belief_lab.studies.atlas.matching import match_labels
+
+        require(self.states, "No state of this atlas passed, so none can match a label.")
+        return match_labels(self.states, texts, list(spans), groups, outside, random_state)
+
+    def name_states(self, judge: str, **settings: Any) -> dict[str, str | None]:
+        """Ask a chat model to name each state that passed. `save` stores the names.
+
+        Args:
+            judge: A hub name or a folder; with `url`, the name that the server knows.
+            settings: Others of a config's section `judge`, such as `url` and `key_variable`.
+        """
+        from belief_lab.studies.atlas.naming import ask_for_names
+
+        names = ask_for_names(self.states, judge, settings)
+        self.tested = [replace(own, name=names.get(own.id) or own.name) for own in self.tested]
+        return names
 
     def save(self, folder: str | Path) -> None:
         """Write it as JSON and safetensors. The files of another atlas are never replaced."""
@@ -116,6 +173,13 @@ class Atlas:
             return read_header(folder) == self.header
         except UserError:
             return False
+
+
+def _place(token: str, state: State) -> tuple[bool, int] | None:
+    """Whether only the resting corner lists a token, and its best rank; None if none does."""
+    ranks = (rank_of(token, corner.tokens) for corner in state.corners)
+    listed = [(number == 0, rank) for number, rank in enumerate(ranks) if rank is not None]
+    return min(listed, default=None)
 
 
 def read_header(folder: Path) -> Header:
@@ -147,11 +211,25 @@ def open_atlas(folder: str | Path, model: Any = None, *, tokenizer: Any = None) 
         tokenizer: For a loaded model that does not name its own.
     """
     atlas = unbound_atlas(folder)
-    identity = atlas.header.identity
-    require(
-        model is not None or identity.name,
-        "This atlas was made from a model without a name; give that model to open_atlas.",
-    )
-    opened = open_model(identity.name if model is None else model, tokenizer)
-    identity.check(opened)
+    if model is None:
+        opened = _load_by_name(atlas.header.identity, tokenizer)
+    else:
+        opened = open_model(model, tokenizer)
+        atlas.header.identity.check(opened)
     return Atlas(atlas.tested, atlas.header, opened)
+
+
+def _load_by_name(identity: Identity, tokenizer: Any) -> Model:
+    advice = "Give the atlas's model, or the folder that holds it now: open_atlas(folder, model)."
+    require(identity.name, f"This atlas was made from a model without a name. {advice}")
+    try:
+        opened = open_model(identity.name, tokenizer)
+    except UserError as error:
+        raise type(error)(f"{error} {advice}") from None
+    difference = identity.difference(opened)
+    require(
+        not difference,
+        f"{identity.name} has {difference} than this atlas's model, which was changed in memory, or"
+        f" whose files have changed since. {advice}",
+    )
+    return opened

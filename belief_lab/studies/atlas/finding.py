@@ -16,6 +16,7 @@ from belief_lab.runs.devices import hardware
 from belief_lab.runs.stages import Job
 from belief_lab.settings.parse import as_arguments
 from belief_lab.states.state import State
+from belief_lab.states.windows import token_lists
 from belief_lab.studies import load_config
 from belief_lab.studies.atlas.assembly import Subject, new_atlas, training_chunks
 from belief_lab.studies.atlas.atlas import Atlas
@@ -25,7 +26,7 @@ from belief_lab.studies.atlas.planning import check_model, check_room, plan_for_
 from belief_lab.studies.atlas.search import further_sums, propose
 from belief_lab.studies.atlas.settings import AtlasConfig
 from belief_lab.studies.atlas.streams import read_sample
-from belief_lab.studies.atlas.text import Part, Text, divided, sequences_of_ids, token_lists
+from belief_lab.studies.atlas.text import Part, Text, divided, sequences_of_ids
 
 NOT_IN_MEMORY = ("output_dir", "cache_dir", "sweep", "confirm", "model.name", "trainer.devices")
 

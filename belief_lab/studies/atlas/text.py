@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -109,21 +109,6 @@ def _held_out(sequences: Sequences, sizes: np.ndarray, tokens: int) -> np.ndarra
     enough = 1 + np.searchsorted(np.bincount(groups, sizes)[test].cumsum(), tokens)
     count = max(LEAST_GROUPS, min(len(test), max(enough, ENOUGH_GROUPS)))
     return np.isin(groups, [*test, *spare][:count])
-
-
-def token_lists(texts: Any, vocabulary: int) -> list[np.ndarray]:
-    """The texts of a model that has no tokenizer."""
-    listed = texts.tolist() if hasattr(texts, "tolist") else texts
-    lists = [np.asarray(own) for own in listed] if isinstance(listed, list | tuple) else []
-    require(
-        lists and all(own.ndim == 1 and own.dtype.kind in "iu" for own in lists),
-        "This model has no tokenizer, so give a list of lists of token ids, or give a tokenizer.",
-    )
-    require(
-        all(own.min() >= 0 and own.max() < vocabulary for own in lists),
-        f"The model's token ids run from 0 to {vocabulary - 1}, and the texts hold others.",
-    )
-    return lists
 
 
 def sequences_of_ids(lists: list[np.ndarray], context: int, tokens: int, seed: int) -> Sequences:

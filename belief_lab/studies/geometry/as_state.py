@@ -57,6 +57,7 @@ def as_state(run: StoredRun, name: str, model: Model) -> State:
         claims=result.dynamics,
         passed=result.verdict.belief_like,
         model=model,
+        context=run.config.data.context,
     )
 
 

@@ -2,10 +2,7 @@
 
 from collections import Counter
 
-from belief_lab.language.chat import Chat, quoted
-
-LABEL_TOKENS, LONGEST_LABEL = 24, 120
-CREDIT = "model-labelled"
+from belief_lab.language.chat import CREDIT, LABEL_TOKENS, Chat, quoted, read_label
 
 Context = tuple[str, str]
 """The text before a trigger, and the trigger."""
@@ -24,11 +21,6 @@ def _ask(chat: Chat, questions: list[str], counts: Counter[str]) -> list[str]:
     labels = [label for reply in replies if (label := read_label(reply))]
     counts["unparsable"] += len(replies) - len(labels)
     return labels
-
-
-def read_label(reply: str) -> str | None:
-    line = reply.strip().partition("\n")[0].removeprefix("Label:").strip(" \t\r\"'`*.")
-    return line[:LONGEST_LABEL] if any(map(str.isalpha, line)) else None
 
 
 def _reading(sample: list[Context]) -> str:
