@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from textwrap import fill
-from typing import Any, Final
+from typing import Any
 
 from cycler import cycler
 from matplotlib.figure import Figure
@@ -23,7 +23,7 @@ PHONE_WIDTH, LEAST_POINTS = 3.5, 8
 PANEL_HEIGHT, PICTURE_HEIGHT, LEGEND_ROW = 2.8, 1.7, 0.19
 """In inches, on a phone."""
 LEGEND_CHARACTERS, LABEL_CHARACTERS = 56, 40
-LEGEND_PLACES: Final = ("outside upper left", "outside lower left")
+LEGEND_PLACES: tuple[Any, Any] = ("outside upper left", "outside lower left")
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,

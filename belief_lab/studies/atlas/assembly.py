@@ -11,6 +11,7 @@ from belief_lab.states.identity import Identity
 from belief_lab.states.state import State
 from belief_lab.studies.atlas.atlas import FORMAT_VERSION, Atlas, Header
 from belief_lab.studies.atlas.observing import Observations, observe
+from belief_lab.studies.atlas.passages import varied_chunks
 from belief_lab.studies.atlas.promoting import with_promoted
 from belief_lab.studies.atlas.results import Data, EarlierVerdict, Example, Overview, Searched
 from belief_lab.studies.atlas.settings import VerdictSettings
@@ -20,7 +21,7 @@ from belief_lab.studies.atlas.words import token_texts
 
 TRAINING_TOKENS = 25_000
 """The claims' own regressions are fitted on so many of the tokens that were searched."""
-EXAMPLES, EXAMPLE_TOKENS = 3, 128
+EXAMPLES, EXAMPLE_TOKENS = 5, 128
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,15 @@ def _overview(
 
 
 def _examples(model: Model, states: list[State], seen: Observations) -> list[Example]:
-    """The test chunks in which the most states vary. An attention sink shows the mean."""
+    """Test chunks that between them show the most corners. An attention sink shows the mean."""
     test = seen.only(seen.text.parts == Part.TEST)
-    text, variety = test.text, np.zeros(len(test.text))
+    text, examples = test.text, []
     grids = {state.id: np.nan_to_num(text.on_grid(test.values[state.id])) for state in states}
-    for grid in grids.values():
-        variety += grid[:, :EXAMPLE_TOKENS].std(1).mean(1).clip(max=1)
-    examples = []
-    for chunk in np.argsort(-variety, kind="stable")[:EXAMPLES]:
+    weights = [
+        text.on_grid(state.corner_weights(test.values[state.id]))[:, :EXAMPLE_TOKENS]
+        for state in states
+    ]
+    for chunk in varied_chunks(weights, EXAMPLES):
         span = slice(1, min(text.lengths[chunk], EXAMPLE_TOKENS))
         values = {
             name: own[chunk, span].astype(float).round(2).tolist() for name, own in grids.items()

@@ -1,4 +1,6 @@
-"""The passages in which a state lies most firmly at each of its corners."""
+"""The passages that show each state most clearly, and those that show many at once."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -28,3 +30,20 @@ def strongest_passages(
             tokens = token_texts(model, text.tokens[chunk, span])
             passages.append(Passage(corner, tuple(tokens), tuple(shown)))
     return tuple(passages)
+
+
+def varied_chunks(weights: Sequence[np.ndarray], count: int) -> list[int]:
+    """Choose chunks one by one, each to show the moves that the earlier ones show least.
+
+    `weights` has each state's (chunks, positions, corners), with NaN where nothing was read.
+    """
+    if not weights:
+        return []
+    corners = np.ma.masked_invalid(np.concatenate(weights, axis=2)).clip(0, 1)
+    moves = corners.std(1).filled(0)
+    chosen: list[int] = []
+    for _ in range(min(count, len(moves))):
+        shown = np.maximum(moves, moves[chosen].max(0, initial=0)).sum(1)
+        shown[chosen] = -1
+        chosen.append(int(shown.argmax()))
+    return chosen

@@ -12,6 +12,7 @@ from belief_lab.states.stored import Description
 from belief_lab.stats.claims import Claim
 from belief_lab.studies.atlas.atlas import Atlas, Header
 from belief_lab.studies.atlas.page import page
+from belief_lab.studies.atlas.passages import varied_chunks
 from belief_lab.studies.atlas.reading import Reading
 from belief_lab.studies.atlas.report.findings import findings
 from belief_lab.studies.atlas.report.tables import state_table
@@ -155,6 +156,16 @@ def test_with_nothing_found_there_is_no_map(tmp_path, failed):
     content = written(tmp_path, results).read_text("utf-8")
     assert "No state was found" in content and 'id="rows"' not in content
     assert ('id="failed" open' in content) == bool(failed)
+
+
+def test_a_rare_state_gets_a_passage_before_common_ones_get_a_second():
+    def moving_in(*chunks):
+        on = np.zeros((4, 10))
+        on[list(chunks), 5:], on[:, 0] = 1, np.nan
+        return np.stack([1 - on, on], axis=2)
+
+    assert varied_chunks([moving_in(0, 1), moving_in(0, 1), moving_in(3)], 2) == [0, 3]
+    assert len(varied_chunks([moving_in(0)], 9)) == 4 and varied_chunks([], 2) == []
 
 
 def test_the_terminal_has_the_pages_words():

@@ -136,7 +136,7 @@ def _scatter(axes: Axes, points: np.ndarray, corners: np.ndarray, colours: np.nd
     for k, place in enumerate(ring_places((corners - middle) / reach)):
         axes.plot(*corners[k], **_ring(k))
         _label(axes, k, corners[k], 0.5 + 0.45 * place)
-    axes.margins(0.12)
+    axes.margins(0.2)
     axes.set(xticks=[], yticks=[])
 
 
