@@ -4,18 +4,21 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from belief_lab.errors import UserError, require
-from belief_lab.stats.copies import near_copies
-from belief_lab.stats.groups import Groups
+from belief_lab.stats.copies import find_families, noted_copies
+from belief_lab.stats.groups import Groups, join
 
 MAX_BYTES, MAX_LATENTS = 4_000_000_000, 2048
 LEAST_UNORDERED = 8
 """Without positions, a group with fewer rows says too little of its text to be called a copy."""
+FIXED_SHARE = 0.8
+"""Documents of one template are copies if they share so many of their pairs of tokens."""
 LAYOUT = "latents (rows × m), decoder (m × d), targets (rows × t), groups, tokens and positions"
 
 
@@ -39,9 +42,20 @@ class ClusterFile:
         if self.tokens is None or not len(compared):
             return Groups.of(keys)
         texts = np.split(self.tokens[np.argsort(self.groups, kind="stable")], sizes.cumsum()[:-1])
-        copies = near_copies([texts[n] for n in compared], unit="documents")
+        copies = _copies([texts[n] for n in compared])
         keys[compared] = len(keys) + copies.ids
         return Groups.of(keys, *copies.notes)
+
+
+def _copies(texts: list[np.ndarray]) -> Groups:
+    """Near copies, and templates that fix most tokens: either gives away the tokens to come."""
+    families, keys = find_families(texts), np.arange(len(texts))
+    for template in np.flatnonzero(families.templates.sizes > 1):
+        members = np.flatnonzero(families.templates.ids == template)
+        pairs = [set(pairwise(texts[member].tolist())) for member in members]
+        if np.median([len(own & pairs[0]) / max(len(own), 1) for own in pairs]) >= FIXED_SHARE:
+            keys[members] = members[0]
+    return noted_copies(join(families.copies, Groups.of(keys)).ids, "documents")
 
 
 def check_sizes(shapes: Mapping[str, tuple[int, ...]]) -> None:
