@@ -18,7 +18,7 @@ MAX_FILES = 100_000
 KINDS = "text, source code, JSON, JSONL, CSV, Parquet or Arrow"
 INSTALLED = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
 """Folders that tools fill."""
-_PYTHONS_TESTS = frozenset({"test", "tests", "idle_test"})
+_PYTHONS_TESTS_AND_TABLES = frozenset({"test", "tests", "idle_test", "encodings", "pydoc_data"})
 _PAPERWORK = re.compile(
     r"readme|licen[cs]e|copying|changelog|citation|(md5|sha\d+|check)sums?|requirements([-_].*)?",
     re.I,
@@ -72,9 +72,9 @@ def corpus_files(path: str | Path, text_field: str = "text", split: str = "train
 
 
 def python_library() -> CorpusFiles:
-    """The source of Python's own standard library, without its tests and installed packages."""
+    """The source of Python's own standard library, without tests, tables or added packages."""
     root = Path(sysconfig.get_path("stdlib"))
-    every = _walk(root, closed=INSTALLED | _PYTHONS_TESTS)
+    every = _walk(root, closed=INSTALLED | _PYTHONS_TESTS_AND_TABLES)
     files = sorted(file for file in every if file.suffix == ".py")
     require(files, "This Python is installed without its library's source; give some texts.")
     return CorpusFiles(root, files, [])

@@ -43,7 +43,15 @@ def atlas_of(model, states, name=None, context=32):
     overview = Overview(
         model=name,
         sites=sorted({state.site for state in states}),
-        data=Data(tokens=0, test_tokens=0, groups=0, test_groups=0, context=context, notes=[]),
+        data=Data(
+            name="texts",
+            tokens=0,
+            test_tokens=0,
+            groups=0,
+            test_groups=0,
+            context=context,
+            notes=[],
+        ),
         searched=Searched(proposed=len(states), tested=len(states), passed=len(states)),
         coverage=0.0,
         margins={},

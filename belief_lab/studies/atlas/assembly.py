@@ -31,6 +31,7 @@ class Subject:
     model: Model
     name: str | None
     sites: list[str]
+    corpus: str
     text: Text
     notes: list[str]
 
@@ -83,6 +84,7 @@ def _overview(
     text, test = subject.text, subject.text.part(Part.TEST)
     passed = [state for state in tested if state.passed]
     data = Data(
+        name=subject.corpus,
         tokens=int(text.analysed.sum()),
         test_tokens=int(test.analysed.sum()),
         groups=len(np.unique(text.groups)),

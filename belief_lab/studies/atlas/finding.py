@@ -26,7 +26,7 @@ from belief_lab.studies.atlas.planning import check_model, check_room, plan_for_
 from belief_lab.studies.atlas.search import further_sums, propose
 from belief_lab.studies.atlas.settings import AtlasConfig
 from belief_lab.studies.atlas.streams import read_sample
-from belief_lab.studies.atlas.text import Part, Text, divided, sequences_of_ids
+from belief_lab.studies.atlas.text import Part, Text, corpus_name, divided, sequences_of_ids
 
 NOT_IN_MEMORY = ("output_dir", "cache_dir", "sweep", "confirm", "model.name", "trainer.devices")
 
@@ -62,11 +62,14 @@ def find_states(
         opened = open_model(model, tokenizer)
         name = _name_of(opened)
         check_room(opened, config)
+    if isinstance(texts, str | PathLike):
+        config, texts = replace(config, data=replace(config.data, path=fspath(texts))), None
+    corpus = corpus_name(config.data) if texts is None else "the texts that were given"
     hooks, job = config.model.hooks(opened.layers), Job(config.seed)
     check_model(opened, hooks)
     sequences = _sequences(opened, texts, groups, config)
     text = divided(sequences, config.search)
-    subject = Subject(opened, name, [str(hook) for hook in hooks], text, sequences.notes)
+    subject = Subject(opened, name, [str(hook) for hook in hooks], corpus, text, sequences.notes)
     return new_atlas(subject, *_search(opened, text, hooks, job), config.verdict, job)
 
 
@@ -117,8 +120,6 @@ def _sequences(
         return sequences_of_ids(
             token_lists(texts, model.vocabulary), context, data.tokens, config.seed
         )
-    if isinstance(texts, str | PathLike):
-        data, texts = replace(data, path=fspath(texts)), None
     return read_sequences(
         data if texts is None else texts,
         model.tokenizer,

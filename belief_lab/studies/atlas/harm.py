@@ -15,33 +15,17 @@ from belief_lab.stats.groups import place_in_group
 from belief_lab.studies.atlas.observing import Observations
 from belief_lab.studies.atlas.text import Part, Text
 
-WINDOW = 16
-"""A swap covers so many tokens. Whole chunks would give too few swaps to average."""
+SHORT, LONG = 4, 32
+"""The tokens that one swap covers. Short swaps are many, which gives the claim its power. Long ones
+give the harm, since the effects of a lasting state add up."""
 
 
 @dataclass(frozen=True)
 class Swaps:
-    """The KL divergence that each swap causes in all later predictions, to second order."""
-
-    divergence: np.ndarray
-    """(chunks, windows), in nats."""
-    control: np.ndarray
-    """That of moving the stream as far at each token along random directions: their exact mean."""
-    groups: np.ndarray
-    """(chunks,)."""
-    tokens: int
-
-    @property
-    def harm(self) -> float:
-        """In nats for each swapped token."""
-        return float(self.divergence.sum() / max(1, self.tokens))
-
-    @property
-    def use(self) -> Gain:
-        """The mean ratio of a swap to its control. A ratio of sums would rest on a few swaps."""
-        chunk, window = np.nonzero(self.control > 0)
-        ratios = self.divergence[chunk, window] / self.control[chunk, window]
-        return Gain(ratios, np.ones(len(ratios)), self.groups[chunk])
+    harm: float
+    """The KL divergence that long swaps cause, in nats for each swapped token."""
+    use: Gain
+    """The mean ratio of a short swap's divergence to that of its random control."""
 
 
 def swapped_chunks(text: Text, tokens: int) -> np.ndarray:
@@ -57,17 +41,28 @@ def swaps_of(
 ) -> dict[str, Swaps]:
     """Give each window of each chunk the values that each state has in another group's chunk."""
     text, sites = seen.text, list(dict.fromkeys(state.site for state in states))
-    donors, windows = donors_of(text, rng), -(-text.tokens.shape[1] // WINDOW)
-    grids = {state.id: text.on_grid(seen.values[state.id]) for state in states}
-    found = {state.id: np.zeros((2, len(text), windows)) for state in states}
+    donors, harms = donors_of(text, rng), np.zeros(len(states))
+    ratios = np.full((len(states), len(text), -(-text.tokens.shape[1] // SHORT)), np.nan)
+    grids = [text.on_grid(seen.values[state.id]) for state in states]
     hooks = [Site.parse(site) for site in sites]
     for batch, gradients in fisher_gradients(model, text.tokens, text.lengths, hooks, rng):
-        for state in states:
-            change = np.nan_to_num(grids[state.id][donors[batch]] - grids[state.id][batch])
-            own = divergences(gradients[sites.index(state.site)], change, state.write_directions)
-            found[state.id][:, batch, : own.shape[2]] = own
-    tokens = int((text.analysed & text.analysed[donors]).sum())
-    return {name: Swaps(own[0], own[1], text.groups, tokens) for name, own in found.items()}
+        for number, (state, grid) in enumerate(zip(states, grids, strict=True)):
+            change = np.nan_to_num(grid[donors[batch]] - grid[batch])
+            gradient, write = gradients[sites.index(state.site)], state.write_directions
+            harms[number] += divergences(gradient, change, write, LONG)[0].sum()
+            swap, control = divergences(gradient, change, write, SHORT)
+            ratios[number, batch, : swap.shape[1]] = swap / np.where(control > 0, control, np.nan)
+    tokens = max(1, (text.analysed & text.analysed[donors]).sum())
+    return {
+        state.id: Swaps(float(harm / tokens), _mean_of(own, text.groups))
+        for state, harm, own in zip(states, harms, ratios, strict=True)
+    }
+
+
+def _mean_of(ratios: np.ndarray, groups: np.ndarray) -> Gain:
+    """A ratio of sums would rest on a rare state's few large swaps."""
+    chunk, window = np.nonzero(np.isfinite(ratios))
+    return Gain(ratios[chunk, window], np.ones(len(chunk)), groups[chunk])
 
 
 def donors_of(text: Text, rng: np.random.Generator) -> np.ndarray:
@@ -78,11 +73,17 @@ def donors_of(text: Text, rng: np.random.Generator) -> np.ndarray:
     return donors
 
 
-def divergences(gradient: torch.Tensor, change: np.ndarray, write: np.ndarray) -> np.ndarray:
-    """(2, chunks, windows), from g and changes, which are (chunks, positions, width or r)."""
+def divergences(
+    gradient: torch.Tensor, change: np.ndarray, write: np.ndarray, window: int
+) -> np.ndarray:
+    """The KL divergence of each window's swap, and of its control: (2, chunks, windows).
+
+    Both are to second order. The control moves the stream as far at each token, along random
+    directions, and is their exact mean. The first two arguments are (chunks, positions, ...).
+    """
     changes = torch.from_numpy(change[:, : gradient.shape[1]]).to(gradient)
     directions = torch.from_numpy(write).to(gradient)
-    windows = zip(changes.split(WINDOW, dim=1), gradient.split(WINDOW, dim=1), strict=True)
+    windows = zip(changes.split(window, dim=1), gradient.split(window, dim=1), strict=True)
     felt = torch.stack([own.mT @ slope for own, slope in windows], dim=1)
     swap = torch.einsum("cwrd,rd->cw", felt, directions).square()
     control = (directions @ directions.T @ felt * felt).sum((2, 3)) / gradient.shape[2]

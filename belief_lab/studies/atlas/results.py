@@ -16,6 +16,8 @@ class Searched:
 
 @dataclass(frozen=True)
 class Data:
+    name: str
+    """The corpus, in a few words."""
     tokens: int
     test_tokens: int
     groups: int

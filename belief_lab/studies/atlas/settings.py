@@ -56,7 +56,7 @@ class VerdictSettings:
     """Of `lasting`."""
     least_used: float = Field(default=1.0, ge=0)
     """Of `used`: a swap's harm over that of a random direction of the same size."""
-    swapped_tokens: int = Field(default=10_000, ge=100)
+    swapped_tokens: int = Field(default=8000, ge=100)
     """Held-out tokens on which the harm of swaps is measured."""
 
     @property

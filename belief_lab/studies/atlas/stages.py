@@ -22,7 +22,7 @@ from belief_lab.studies.atlas.planning import check_model
 from belief_lab.studies.atlas.search import Proposals, further_sums, propose
 from belief_lab.studies.atlas.settings import SearchSettings, VerdictSettings
 from belief_lab.studies.atlas.streams import Sample, Streams, read_streams
-from belief_lab.studies.atlas.text import Part, Text, divided
+from belief_lab.studies.atlas.text import Part, Text, corpus_name, divided
 
 SHARD_TOKENS = 6000
 REFINING_SHARDS, LEAST_REFINING_TOKENS = 8, 32_000
@@ -31,6 +31,7 @@ REFINING_SHARDS, LEAST_REFINING_TOKENS = 8, 32_000
 
 class Corpus(Stage):
     text = as_arrays(Text)
+    name = as_json(str)
     notes = as_json(list[str])
 
     def searched_shards(self) -> list[Text]:
@@ -99,6 +100,7 @@ def read_corpus(
         data, load_tokenizer(model), context=data.context, tokens=data.tokens, seed=job.seed
     )
     out.text.write(divided(sequences, search))
+    out.name.write(corpus_name(data))
     out.notes.write(sequences.notes)
 
 
@@ -152,7 +154,9 @@ def assess(
     states = described(loaded, sample, sites, proposals, further.totals(loaded.width, job.device))
     seen = Observations.of(sample, names, states)
     del sample  # the backward pass needs its room
-    subject = Subject(loaded, name, names, corpus.text.read(), corpus.notes.read())
+    subject = Subject(
+        loaded, name, names, corpus.name.read(), corpus.text.read(), corpus.notes.read()
+    )
     training = seen.only(training_chunks(seen.text))
     out.keep(new_atlas(subject, states, training, int(proposals.candidates), settings, job), job)
 
@@ -170,5 +174,7 @@ def confirm(
 ) -> None:
     atlas = unbound_atlas(earlier.location)
     sites, text = atlas.header.overview.sites, corpus.text.read()
-    subject = Subject(load_model(model, job), name, sites, text, corpus.notes.read())
+    subject = Subject(
+        load_model(model, job), name, sites, corpus.name.read(), text, corpus.notes.read()
+    )
     out.keep(confirmed_atlas(subject, atlas, settings, job), job)

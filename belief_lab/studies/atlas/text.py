@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from belief_lab.datamodules.sequences import Chunk, Sequences, padded
 from belief_lab.errors import require
+from belief_lab.settings.corpus import DataSettings
 from belief_lab.states.gains import LEAST_GROUPS
 from belief_lab.states.timeline import Timeline
 from belief_lab.stats.splits import Split, assign_splits
@@ -64,6 +66,10 @@ class Text:
     def joined(cls, texts: list[Self]) -> Self:
         names = [own.name for own in fields(cls)]
         return cls(*(np.concatenate([getattr(text, name) for text in texts]) for name in names))
+
+
+def corpus_name(data: DataSettings) -> str:
+    return Path(data.path).name if data.path else data.dataset or "Python's own library"
 
 
 def divided(sequences: Sequences, settings: SearchSettings) -> Text:

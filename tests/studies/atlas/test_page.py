@@ -79,7 +79,15 @@ def example(name):
 OVERVIEW = Overview(
     model="org/model",
     sites=SITES,
-    data=Data(tokens=9000, test_tokens=3000, groups=90, test_groups=30, context=128, notes=[]),
+    data=Data(
+        name="texts",
+        tokens=9000,
+        test_tokens=3000,
+        groups=90,
+        test_groups=30,
+        context=128,
+        notes=[],
+    ),
     searched=Searched(proposed=200, tested=TESTED, passed=PASSED),
     coverage=0.25,
     margins=MARGINS,

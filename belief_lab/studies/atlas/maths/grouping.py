@@ -23,7 +23,10 @@ POWER = 3
 """A candidate is covered by its R² to this power, so that a blend of two covers neither."""
 LEAST_GAIN, LEAST_MEMBER_GAIN = 0.002, 0.1
 """As shares of the best candidate's worth, and of the gain that a state's first member gave."""
-TWINS = 0.9
+TWINS, ALIKE = 0.9, 0.7
+BLEND_SHARE, BLEND_READABLE, BLEND_EXPLAINED = 0.15, 0.7, 0.45
+"""A candidate is a blend if it is on more often than the first, is less readable than the second,
+and better candidates give more than the third of its variance."""
 
 
 @dataclass
@@ -73,7 +76,28 @@ def _worth(candidates: Candidates, relations: Relations) -> np.ndarray:
     quality = candidates.readable**3 * candidates.ruled * candidates.certainty * rarity
     twins = (abs(relations.correlation) > TWINS).sum(1).clip(1)
     worth = np.where(is_worth_testing.numpy(), quality.numpy() / twins**0.25, 0)
+    worth[_blends(candidates, relations, worth)] = 0
     return worth / worth.max(initial=1e-12)
+
+
+def _blends(candidates: Candidates, relations: Relations, worth: np.ndarray) -> np.ndarray:
+    """Marks the unions of unrelated states, to which a chain can also be fitted.
+
+    A candidate that is like a better one shares its fate.
+    """
+    is_vague = (candidates.on.mean(0) > BLEND_SHARE) & (candidates.readable < BLEND_READABLE)
+    is_blend, leaders = np.zeros(len(worth), bool), list[int]()
+    for candidate in np.argsort(-worth, kind="stable")[: np.count_nonzero(worth)].tolist():
+        likeness = abs(relations.correlation[candidate, leaders])
+        if likeness.max(initial=0) >= ALIKE:
+            is_blend[candidate] = is_blend[leaders[likeness.argmax()]]
+            continue
+        sound = [leader for leader in leaders if not is_blend[leader]]
+        if sound and is_vague[candidate]:
+            explained = canonical(relations.correlation, [candidate], sound) ** 2
+            is_blend[candidate] = explained > BLEND_EXPLAINED
+        leaders.append(candidate)
+    return is_blend
 
 
 def _growing(

@@ -25,7 +25,7 @@ def findings(results: Results) -> Findings:
         if is_confirmation
         else f"What {model} keeps track of",
         studied=f"{results.model or 'The model'} at {counted(len(results.sites), 'site')}, on"
-        f" {counted(data.tokens, 'token')}.",
+        f" {counted(data.tokens, 'token')} of {data.name}.",
         answer=_answer(results),
         points=points,
     )
