@@ -150,7 +150,10 @@ def probed(table: NoiseTable, groups: Groups, rng: Rng) -> tuple[bool, bool]:
     holdouts = make_holdouts(labels.group, SPLITS, 5, rng)
     scores = table.score[np.c_[np.arange(ROWS), shuffles(labels.group, PERMUTATIONS, rng)]]
     splits = list(tuned_splits(dense_features(x, centre=True), labels, holdouts, rng))
-    r2 = [ridge_statistics(tuner, *split, scores, tuner.label_free) for tuner, *split in splits]
+    r2 = [
+        ridge_statistics(tuner, vectors, holdout, scores, tuner.label_free)
+        for tuner, vectors, holdout in splits
+    ]
     p = shuffle_test(scores, np.mean(r2, axis=0)).p
     if p is None or p > PERMUTATION_LEVEL:
         return False, False

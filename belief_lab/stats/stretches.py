@@ -119,7 +119,7 @@ def _is_sorted(score: np.ndarray) -> bool:
     """Whether nearly every step goes one way, as in one sorted file or a few that were joined."""
     steps = np.diff(score)
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return min(rises, falls) <= 0.1 * (rises + falls)
+    return bool(min(rises, falls) <= 0.1 * (rises + falls))
 
 
 def _independent_stretches(groups: Groups, means: np.ndarray) -> int:

@@ -230,7 +230,7 @@ def variance_shares(results: Results) -> Table:
 
 
 def _by_split(each: RepresentationResult) -> Iterator[Row]:
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for key, scores in each.score_probes.items():
         columns |= {f"{key}_r2": scores.r2_by_split, f"{key}_mse": scores.mse_by_split}
     for key, tiers in each.tier_probes.items():

@@ -1,7 +1,7 @@
 """Probe vectors that are already in memory."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral, Real
 
@@ -92,8 +92,8 @@ def probe_vectors(
         controls=20,
         rng=rng,
     )
-    claims = resting_on_decodable(results.claims)
-    return VectorResults(**vars(results) | {"claims": claims}, groups=rated.groups)
+    results = replace(results, claims=resting_on_decodable(results.claims))
+    return VectorResults(**vars(results), groups=rated.groups)
 
 
 def _features(x: Matrix, centre: bool) -> Features:
