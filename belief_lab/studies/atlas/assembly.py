@@ -98,7 +98,7 @@ def _overview(
         data=data,
         searched=Searched(proposed, len(tested), len(passed)),
         coverage=coverage,
-        margins=settings.margins,
+        margins=settings.margins(subject.model.width),
         examples=_examples(subject.model, passed, seen),
         earlier=None,
     )

@@ -55,17 +55,17 @@ class VerdictSettings:
     least_lasting: float = Field(default=0.01, ge=0, lt=1)
     """Of `lasting`."""
     least_used: float = Field(default=1.0, ge=0)
-    """Of `used`: a swap's harm over that of a random direction of the same size."""
+    """Of `used`: a swap's harm over a random direction's. √(2 / width) is added to it."""
     swapped_tokens: int = Field(default=8000, ge=100)
     """Held-out tokens on which the harm of swaps is measured."""
 
-    @property
-    def margins(self) -> dict[str, float]:
+    def margins(self, width: int) -> dict[str, float]:
+        """Directions differ in their harm by chance, the more so the narrower the stream."""
         return {
             "carried": self.least_carried,
             "updated": self.least_updated,
             "lasting": self.least_lasting,
-            "used": self.least_used,
+            "used": self.least_used + (2 / width) ** 0.5,
         }
 
 

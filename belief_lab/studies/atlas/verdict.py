@@ -41,8 +41,9 @@ def assessed(
     coder = Coder(timeline, embeddings)
     swapped = seen.only(swapped_chunks(seen.text, settings.swapped_tokens))
     swaps = swaps_of(model, states, swapped, job.rng("swaps"))
+    margins = settings.margins(model.width)
     claims = [
-        _claims(StateSeries(coder, seen.values[state.id]), swaps[state.id], settings, job)
+        _claims(StateSeries(coder, seen.values[state.id]), swaps[state.id], margins, job)
         for state in console.track(states, "testing")
     ]
     by_name = {name: corrected([own[name] for own in claims]) for name in SAYS}
@@ -56,7 +57,7 @@ def assessed(
 
 
 def _claims(
-    series: StateSeries, swaps: Swaps, settings: VerdictSettings, job: Job
+    series: StateSeries, swaps: Swaps, margins: dict[str, float], job: Job
 ) -> dict[str, Claim]:
     gains = {
         "carried": carried(series),
@@ -64,7 +65,7 @@ def _claims(
         "lasting": lasting(series),
         "used": swaps.use,
     }
-    return {name: gain.claim(settings.margins[name], job.rng(name)) for name, gain in gains.items()}
+    return {name: gain.claim(margins[name], job.rng(name)) for name, gain in gains.items()}
 
 
 def _decided(state: State, claims: dict[str, Claim], swaps: Swaps) -> State:
