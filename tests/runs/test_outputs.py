@@ -5,6 +5,7 @@ import shutil
 import pytest
 import yaml
 
+from belief_lab import execution
 from belief_lab.fit import main
 from belief_lab.language.models import model_source
 from belief_lab.runs.store import read_json
@@ -22,6 +23,7 @@ umap: {enabled: false}
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
+    monkeypatch.setattr(execution, "report", lambda *_: "A page is slow to draw.")
     monkeypatch.chdir(tmp_path)
     save_csv(tmp_path / "rated.csv", rated_rows(60))
     (tmp_path / "mine.yaml").write_text(CONFIG)

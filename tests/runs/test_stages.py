@@ -61,23 +61,23 @@ def test_a_key_ignores_what_cannot_change_a_result():
 @pytest.mark.parametrize(
     ("file", "old", "new", "matters"),
     [
-        ("geometry/controls.py", "SHUFFLES = 4", "SHUFFLES = 5", True),
+        ("studies/geometry/maths/controls.py", "SHUFFLES = 4", "SHUFFLES = 5", True),
         (
-            "geometry/controls.py",
+            "studies/geometry/maths/controls.py",
             "CONTROLS = {",
             "CONTROLS = {'new': Control(joint, '', ''),",
             True,
         ),
         ("stats/ridge.py", "RANK_TOLERANCE = 1e-10", "RANK_TOLERANCE = 1e-9", True),
-        ("geometry/hulls.py", "COVERAGE = 0.95", "COVERAGE = 0.9", True),
-        ("geometry/controls.py", "each target's best single", "the best", False),
-        ("geometry/elbows.py", "LEAST_FALL = 0.2", "LEAST_FALL = 0.3", False),
+        ("studies/geometry/maths/hulls.py", "COVERAGE = 0.95", "COVERAGE = 0.9", True),
+        ("studies/geometry/maths/controls.py", "each target's best single", "the best", False),
+        ("studies/geometry/maths/elbows.py", "LEAST_FALL = 0.2", "LEAST_FALL = 0.3", False),
     ],
 )
 def test_a_key_follows_the_code_that_a_stage_reaches(
     tmp_path, monkeypatch, file, old, new, matters
 ):
-    before, home = code.code_fingerprint(assess.build), "studies/geometry/assessment.py"
+    before, home = code.code_fingerprint(assess.build), "studies/geometry/stages/assessment.py"
     copy = shutil.copytree(code.PACKAGE, tmp_path / "belief_lab")
     text = (copy / file).read_text("utf-8")
     assert old in text
