@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from belief_lab.fit import main
-from belief_lab.language import models
+from belief_lab.language import bridges, models
 from belief_lab.steps.preparing import model_names
 from belief_lab.studies import load_config
 from belief_lab.studies.geometry.steering import continuations
@@ -30,6 +30,7 @@ def publish(hub, inputs):
     lines = "\n".join(json.dumps({"text": text}) for text in tiny_models.tiny_documents(200))
     (hub / DATA / "sample/0.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
     settings |= {"steering.types": [3], "steering.scales": [5], "steering.nulls": 0}
+    settings |= {"subspaces.enabled": False, "slow.enabled": False}
     named = ("model.name", "model.site", "data.path", "judge.encoder")
     return {name: value for name, value in settings.items() if name not in named}
 
@@ -37,18 +38,18 @@ def publish(hub, inputs):
 def test_it_is_prepared_once_then_runs_and_resumes_offline_with_one_copy_of_the_model(
     tmp_path, monkeypatch
 ):
-    boot, loaded, alive = models._boot, [], []
+    boot, loaded, alive = bridges.boot, [], []
 
-    def counted(*given):
+    def counted(name, **options):
         alive.append(sum(weights() is not None for weights in loaded))
-        bridge = boot(*given)
+        bridge = boot(name, **options)
         loaded.append(weakref.ref(bridge.original_model.get_input_embeddings().weight))
         return bridge
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(models, "_boot", counted)
+    monkeypatch.setattr(bridges, "boot", counted)
     shrink_saes(monkeypatch, tiny_models.WIDTH, 64)
     with tiny_hub(tmp_path) as hub:
         settings = publish(hub.root, tmp_path / "inputs") | {"output_dir": tmp_path / "run"}
@@ -73,7 +74,7 @@ def test_it_is_prepared_once_then_runs_and_resumes_offline_with_one_copy_of_the_
     assert results["sae"]["neuronpedia"] == "gemma-2-9b/20-gemmascope-res-16k"
     link = 'href="https://neuronpedia.org/gemma-2-9b/20-gemmascope-res-16k/'
     assert link in (tmp_path / "run/report.html").read_text()
-    assert len(loaded) >= 5 and not any(alive)
+    assert len(loaded) == 2 and not any(alive), "each run loads it once"
     assert all(weights() is None for weights in loaded)
 
 
