@@ -18,6 +18,7 @@ from belief_lab.studies.spectrum.files import read_files
 from belief_lab.studies.spectrum.maths.holdouts import check_holdouts
 from belief_lab.studies.spectrum.maths.lexical import choose_terms, fit_lexicon
 from belief_lab.studies.spectrum.settings import Representation, SpectrumConfig
+from belief_lab.studies.spectrum.steering import LOSS_SENTENCES
 from belief_lab.studies.spectrum.vectors import draw_splits
 
 WRITERS = ("CausalLM", "LMHeadModel", "ConditionalGeneration")
@@ -62,7 +63,8 @@ def plan(config: SpectrumConfig) -> Plan:
     )
     lines += [f"Steering {name}, with {judge} as judge." for name, judge in config.judges.items()]
     widths = [0 if rated.vectors is None else rated.vectors.shape[1]]
-    stored, readings, work = widths[0], [], {}
+    stored, readings = widths[0], []
+    work: dict[str, Work] = {}
     for name, representation in config.models.items():
         try:
             shape = read_sizes(representation.model)
@@ -86,7 +88,7 @@ def plan(config: SpectrumConfig) -> Plan:
         probing += 40 * min(rows, config.layers.max_rows) ** 2
     if config.mlp.enabled:
         probing += 24 * width * config.mlp.hidden[0]
-    disk = 4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
+    disk: float = 4 * (rows + sum(len(other.rated.rows) for other in others)) * stored
     disk += len(names) * (0.05 * GB + 200 * rows * config.splits.count)
     work |= _probing_work(config, rows, width)
     plan = plan_work(config.trainer, device=0, host=probing)
@@ -102,8 +104,9 @@ def _model_work(
     if name in config.judges:
         pushes = 2 * (len(steering.doses) + steering.directions) + 1
         written = pushes * steering.prompts * steering.tokens
+        scored = pushes * LOSS_SENTENCES * steering.tokens
         stages[f"{name}/steering"] = Work(
-            model=2 * written * (passing + sizes.logit_operations),
+            model=(written + scored) * (passing + sizes.logit_operations),
             calls=written / steering.batch_size * sizes.blocks,
         )
     return stages
