@@ -19,15 +19,13 @@ from belief_lab.studies.atlas.maths.corners import (
     kind_of,
     stride,
 )
-from belief_lab.studies.atlas.maths.pruning import predictive_members
 from belief_lab.studies.atlas.maths.readers import Sums
 from belief_lab.studies.atlas.passages import strongest_passages
-from belief_lab.studies.atlas.search import Proposals, sample_sums, solved
+from belief_lab.studies.atlas.refining import final_readers
+from belief_lab.studies.atlas.search import Proposals
 from belief_lab.studies.atlas.streams import Sample
-from belief_lab.studies.atlas.text import Text
 from belief_lab.studies.atlas.words import token_names
 
-COMMON_TOKENS = 1000
 NEARLY_AS_WELL = 0.9
 """A state lives at the sites where its R² is at least this share of the best."""
 
@@ -40,40 +38,17 @@ def described(
     further: Mapping[int, Sums],
 ) -> list[State]:
     """The proposed states in their order. The sample holds the sites, and then `FINAL`."""
-    states, hidden = {}, sample.at(len(sites))
+    proposals = final_readers(model, sample, proposals, further)
+    states = {}
     for site in proposals.used_sites:
-        sums = sample_sums(proposals, sample, site)
-        if site in further:
-            sums += further[site]
-        members, read = proposals.members_at(site), solved(proposals, site, sums)
         stream = sample.at(site)
-        for number in np.unique(proposals.state[members]).tolist():
-            own = np.flatnonzero(proposals.state[members] == number)
-            if len(own) > 1:
-                own = own[_predictive(model, _series(stream, read[own]), hidden, sample.text)]
-            state, values = _directions(f"s{number + 1}", sites[site], read[own], stream, sample)
-            state = _with_sites(state, sites, proposals.r2[:, members[own]].mean(1))
-            states[number] = _with_words(
-                state, values, proposals.on[:, members[own]], sample, model
-            )
+        for number in np.unique(proposals.state[proposals.members_at(site)]).tolist():
+            own = proposals.state == number
+            read = proposals.read[own]
+            state, values = _directions(f"s{number + 1}", sites[site], read, stream, sample)
+            state = _with_sites(state, sites, proposals.r2[:, own].mean(1))
+            states[number] = _with_words(state, values, proposals.on[:, own], sample, model)
     return [states[number] for number in sorted(states)]
-
-
-def _series(stream: torch.Tensor, read: np.ndarray) -> np.ndarray:
-    return (stream @ torch.from_numpy(read).to(stream).T).cpu().numpy().astype(float)
-
-
-def _predictive(model: Model, series: np.ndarray, hidden: torch.Tensor, text: Text) -> list[int]:
-    """The members that are needed for the logits of the commonest tokens, weighted by frequency."""
-    values = (series - series.mean(0)) / series.std(0).clip(1e-12)
-    ids, counts = np.unique(text.tokens[text.analysed], return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:COMMON_TOKENS]
-    mean, shares = hidden.mean(0, keepdim=True), counts[common] / counts[common].sum()
-    moved = mean + torch.from_numpy(values).to(hidden).T @ hidden / len(values)
-    logits = model.logits(torch.cat([mean, moved]), ids[common]).cpu().numpy()
-    changes = logits[1:] - logits[0]
-    weighted = (changes - (changes @ shares)[:, None]) * np.sqrt(shares)
-    return predictive_members(values.T @ values / len(values), weighted)
 
 
 def _directions(
@@ -85,7 +60,7 @@ def _directions(
     edit brings with it what the state brings, but not the tokens that happen to set it.
     """
     timeline = sample.text.timeline
-    raw = _series(stream, read)
+    raw = (stream @ torch.from_numpy(read).to(stream).T).cpu().numpy().astype(float)
     spread = raw.std(0).clip(1e-12)
     read, values = read / spread[:, None], (raw - raw.mean(0)) / spread
     own = timeline.within_token(timeline.centred(values))

@@ -23,7 +23,8 @@ from belief_lab.studies.atlas.atlas import Atlas
 from belief_lab.studies.atlas.describing import described
 from belief_lab.studies.atlas.observing import Observations
 from belief_lab.studies.atlas.planning import check_model, check_room, plan_for_model
-from belief_lab.studies.atlas.search import further_sums, propose
+from belief_lab.studies.atlas.refining import further_sums
+from belief_lab.studies.atlas.search import propose
 from belief_lab.studies.atlas.settings import AtlasConfig
 from belief_lab.studies.atlas.streams import read_sample
 from belief_lab.studies.atlas.text import Part, Text, corpus_name, divided, sequences_of_ids

@@ -5,19 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from belief_lab.language.reader import Model
-from belief_lab.language.sites import Site
-from belief_lab.studies.atlas.maths import chains
 from belief_lab.studies.atlas.maths.features import slow_features
 from belief_lab.studies.atlas.maths.grouping import grouped
 from belief_lab.studies.atlas.maths.pruning import distinct_members
 from belief_lab.studies.atlas.maths.readers import PENALTIES, Sums, validated_r2
 from belief_lab.studies.atlas.maths.sharpening import candidates_in
-from belief_lab.studies.atlas.streams import Sample, read_sample
-from belief_lab.studies.atlas.text import Text
+from belief_lab.studies.atlas.streams import Sample
 
 JOINED_SITES = 6
-REFINING_TOKENS, REFINING_ROUNDS = 16_000, 6
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ def propose(sample: Sample, sites: int, rng: np.random.Generator) -> Proposals:
     on = candidates.on[:, [member for members in states for member in members]]
     state = np.repeat(np.arange(len(states)), [len(members) for members in states])
     proposals = _at_best_sites(sample, sites, on, state, candidates.on.shape[1])
-    return proposals.only(distinct_members(_all_series(proposals, sample), state))
+    return proposals.only(distinct_members(all_series(proposals, sample), state))
 
 
 def _joined_sites(sites: int) -> list[int]:
@@ -111,7 +106,7 @@ def _at_best_sites(
 
 def sample_sums(proposals: Proposals, sample: Sample, site: int) -> Sums:
     on = torch.from_numpy(proposals.on[:, proposals.members_at(site)])
-    return Sums.of(_centred(sample.at(site), proposals, site), on)
+    return Sums.of(centred(sample.at(site), proposals, site), on)
 
 
 def solved(proposals: Proposals, site: int, sums: Sums) -> np.ndarray:
@@ -121,41 +116,18 @@ def solved(proposals: Proposals, site: int, sums: Sums) -> np.ndarray:
     return np.array([weights[own][:, column] for column, own in enumerate(penalties.tolist())])
 
 
-def _centred(stream: torch.Tensor, proposals: Proposals, site: int) -> torch.Tensor:
+def centred(stream: torch.Tensor, proposals: Proposals, site: int) -> torch.Tensor:
     return stream.sub_(torch.from_numpy(proposals.centres[site]).to(stream))
 
 
-def _series(stream: torch.Tensor, proposals: Proposals, site: int) -> torch.Tensor:
+def series_at(stream: torch.Tensor, proposals: Proposals, site: int) -> torch.Tensor:
     read = torch.from_numpy(proposals.read[proposals.members_at(site)])
     return (stream @ read.to(stream).T).cpu()
 
 
-def _all_series(proposals: Proposals, sample: Sample) -> np.ndarray:
+def all_series(proposals: Proposals, sample: Sample) -> np.ndarray:
     series = np.empty(proposals.on.shape, np.float32)
     for site in proposals.used_sites:
-        stream = _centred(sample.at(site), proposals, site)
-        series[:, proposals.members_at(site)] = _series(stream, proposals, site).numpy()
+        stream = centred(sample.at(site), proposals, site)
+        series[:, proposals.members_at(site)] = series_at(stream, proposals, site).numpy()
     return series
-
-
-def further_sums(
-    model: Model, text: Text, sites: list[Site], proposals: Proposals
-) -> dict[int, Sums]:
-    """For each site in use, the sums of more text, which is held only a block at a time.
-
-    A block's posteriors come from chains that are fitted to the readers' series on it.
-    """
-    used, totals = proposals.used_sites, dict[int, Sums]()
-    for block in text.blocks(REFINING_TOKENS) if used else []:
-        sample = read_sample(model, block, [sites[site] for site in used])
-        steps = chains.Steps(sample.text.timeline)
-        for number, site in enumerate(used):
-            stream = _centred(sample.at(number), proposals, site)
-            share = torch.from_numpy(proposals.on[:, proposals.members_at(site)].mean(0))
-            series = _series(stream, proposals, site)[steps.order] + share
-            guess = chains.from_guess(series.clamp(0, 1), steps)
-            sums = Sums.of(
-                stream, chains.refitted(guess, series, steps, REFINING_ROUNDS).on[steps.restore]
-            )
-            totals[site] = totals[site] + sums if site in totals else sums
-    return totals

@@ -19,7 +19,8 @@ from belief_lab.studies.atlas.describing import described
 from belief_lab.studies.atlas.maths.readers import Sums
 from belief_lab.studies.atlas.observing import Observations
 from belief_lab.studies.atlas.planning import check_model
-from belief_lab.studies.atlas.search import Proposals, further_sums, propose
+from belief_lab.studies.atlas.refining import further_sums
+from belief_lab.studies.atlas.search import Proposals, propose
 from belief_lab.studies.atlas.settings import SearchSettings, VerdictSettings
 from belief_lab.studies.atlas.streams import Sample, Streams, read_streams
 from belief_lab.studies.atlas.text import Part, Text, corpus_name, divided

@@ -29,7 +29,7 @@ from tests.browser import PHONE, WIDE, browsing, check_report
 
 HOSTILE = "\"'></script><img src=x onerror=alert(1)>{{7*7}}"
 SITES = [f"blocks.{block}.hook_resid_post" for block in range(24)]
-MARGINS = VerdictSettings().margins
+MARGINS = VerdictSettings().margins(width=768)
 PASSED, TESTED, TOKENS = 50, 54, 127
 
 

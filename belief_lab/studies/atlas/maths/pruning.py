@@ -1,17 +1,13 @@
 """Drop the members that add nothing, once each state is read at its own site."""
 
-from itertools import combinations
-
 import numpy as np
-from scipy.linalg import orth, svdvals
+from scipy.linalg import orth
 from sklearn.preprocessing import PolynomialFeatures
 
 from belief_lab.stats.correlations import canonical, correlations
 from belief_lab.studies.atlas.maths.grouping import DISTINCT, LEAST_NEW
 
 DEGREE, ROWS = 4, 5000
-FAINT = 0.1
-"""A direction in which a state moves the logits is ignored under this share of the strongest."""
 
 
 def distinct_members(series: np.ndarray, states: np.ndarray) -> list[int]:
@@ -55,20 +51,3 @@ def _smooth_r2(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     degree = DEGREE if inputs.shape[1] <= 3 else 2
     basis = orth(PolynomialFeatures(degree).fit_transform(inputs))
     return np.square(basis.T @ targets).sum(0) / len(targets)
-
-
-def predictive_members(covariance: np.ndarray, with_logits: np.ndarray) -> list[int]:
-    """As many members as there are directions in which a state moves the model's logits.
-
-    A corner whose predictions are a blend of the others' is a point inside the simplex, such as
-    "unsure". The arguments are the members' covariances: (r, r), and (r, tokens).
-    """
-
-    def effects(members: tuple[int, ...]) -> np.ndarray:
-        within = covariance[np.ix_(members, members)] + 1e-9 * np.eye(len(members))
-        return svdvals(np.linalg.solve(np.linalg.cholesky(within), with_logits[list(members)]))
-
-    everyone = tuple(range(len(covariance)))
-    strengths = effects(everyone)
-    count = max(1, np.count_nonzero(strengths > FAINT * strengths[0]))
-    return list(max(combinations(everyone, count), key=lambda own: np.square(effects(own)).sum()))

@@ -1,0 +1,81 @@
+"""Fit the proposals' readers again on all the text, and keep what the predictions tell apart."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from belief_lab.language.reader import Model
+from belief_lab.language.sites import Site
+from belief_lab.stats.correlations import correlations
+from belief_lab.studies.atlas.maths import chains
+from belief_lab.studies.atlas.maths.readers import Sums
+from belief_lab.studies.atlas.maths.reducing import Effects, reduced
+from belief_lab.studies.atlas.search import (
+    Proposals,
+    all_series,
+    centred,
+    sample_sums,
+    series_at,
+    solved,
+)
+from belief_lab.studies.atlas.streams import Sample, read_sample
+from belief_lab.studies.atlas.text import Text
+
+REFINING_TOKENS, REFINING_ROUNDS = 16_000, 6
+COMMON_TOKENS = 1000
+
+
+def further_sums(
+    model: Model, text: Text, sites: list[Site], proposals: Proposals
+) -> dict[int, Sums]:
+    """For each site in use, the sums of more text, which is held only a block at a time.
+
+    A block's posteriors come from chains that are fitted to the readers' series on it.
+    """
+    used, totals = proposals.used_sites, dict[int, Sums]()
+    for block in text.blocks(REFINING_TOKENS) if used else []:
+        sample = read_sample(model, block, [sites[site] for site in used])
+        steps = chains.Steps(sample.text.timeline)
+        for number, site in enumerate(used):
+            stream = centred(sample.at(number), proposals, site)
+            share = torch.from_numpy(proposals.on[:, proposals.members_at(site)].mean(0))
+            series = series_at(stream, proposals, site)[steps.order] + share
+            guess = chains.from_guess(series.clamp(0, 1), steps)
+            sums = Sums.of(
+                stream, chains.refitted(guess, series, steps, REFINING_ROUNDS).on[steps.restore]
+            )
+            totals[site] = totals[site] + sums if site in totals else sums
+    return totals
+
+
+def final_readers(
+    model: Model, sample: Sample, proposals: Proposals, further: Mapping[int, Sums]
+) -> Proposals:
+    """The sample's last stream is `FINAL`."""
+    if not len(proposals.state):
+        return proposals
+    read = proposals.read.copy()
+    for site, sums in further.items():
+        total = sample_sums(proposals, sample, site) + sums
+        read[proposals.members_at(site)] = solved(proposals, site, total)
+    refined = replace(proposals, read=read)
+    series = all_series(refined, sample)
+    spread = series.std(0).clip(1e-12)
+    series = (series - series.mean(0)) / spread
+    effects = Effects(correlations(series), _covariance_with_logits(model, series, sample))
+    kept, mixes = reduced(effects, refined.state, refined.site)
+    return replace(refined.only(kept), read=(mixes / spread @ read).astype(np.float32))
+
+
+def _covariance_with_logits(model: Model, series: np.ndarray, sample: Sample) -> np.ndarray:
+    """(members, tokens), for the commonest tokens, each weighted by its frequency."""
+    ids, counts = np.unique(sample.text.timeline.tokens, return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:COMMON_TOKENS]
+    hidden, shares = sample.at(-1), counts[common] / counts[common].sum()
+    mean = hidden.mean(0, keepdim=True)
+    moved = mean + torch.from_numpy(series).to(hidden).T @ (hidden - mean) / len(series)
+    logits = model.logits(torch.cat([mean, moved]), ids[common]).cpu().numpy()
+    changes = logits[1:] - logits[0]
+    return (changes - (changes @ shares)[:, None]) * np.sqrt(shares)
