@@ -28,16 +28,12 @@ TOY = {
     "data.context": 16,
     "patching.trials": 100,
 }
-FIRST_SEED = 101
-CONTROLS: dict[str, tuple[dict[str, Any], int]] = {
-    "Wing": ({}, 5),
-    "untrained": ({"transformer.steps": 0}, 5),
-    "Strata": ({"training.components": [{"kind": "strata"}]}, 2),
-    "sns": ({"training.components": [{"kind": "sns", "p": 0.1, "q": 0.9}]}, 1),
-    "Wing, a = 0.95": ({"training.components": [{"kind": "wing", "a": 0.95}]}, 2),
-    "Wing, x = 0.5": ({"training.components": [{"kind": "wing", "x": 0.5}]}, 2),
+SEEDS = (101, 102, 103)
+CONTROLS: dict[str, dict[str, Any]] = {
+    "Wing": {},
+    "Strata": {"training.components": [{"kind": "strata"}]},
+    "untrained": {"transformer.steps": 0},
 }
-"""Each control's settings, and on how many seeds it runs."""
 
 
 def claims_of(settings: dict[str, Any], seed: int) -> dict[str, Any]:
@@ -48,8 +44,8 @@ def claims_of(settings: dict[str, Any], seed: int) -> dict[str, Any]:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    for name, (settings, seeds) in CONTROLS.items():
-        for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+    for name, settings in CONTROLS.items():
+        for seed in SEEDS:
             cells = [
                 f"{claim} {found['effect']:.2f} ({'shown' if found['passed'] else 'not shown'})"
                 for claim, found in claims_of(settings, seed).items()
