@@ -56,7 +56,8 @@ def workspace(tmp_path_factory):
             return replace(override(small, {"trainer.devices": 1}), sweep=sweep)
         sizes = {"process": shrunk.TOY, "language": language, "arrays": shrunk.ANALYSIS}
         changes = sizes[config.subject] | {"trainer.devices": 1, "cache_dir": folder / "cache"}
-        changes |= {"clustering.clusters": []}  # one method is enough, and takes half the time
+        if config.subject != "language":  # the docs read that run's SAE, which needs clusters
+            changes |= {"clustering.clusters": []}
         changes |= {"labels.enabled": False}
         changes |= {"slow.directions": 1}  # so that there is a slow_1_1
         return override(config, changes)
