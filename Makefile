@@ -1,5 +1,5 @@
 PYTHON ?= python3
-CONFIG ?= toy
+CONFIG ?= atlas
 BIN := .venv/bin
 STAMP := .venv/.installed
 
