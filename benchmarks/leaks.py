@@ -157,6 +157,8 @@ def probed(table: NoiseTable, groups: Groups, rng: Rng) -> tuple[bool, bool]:
     p = shuffle_test(scores, np.mean(r2, axis=0)).p
     if p is None or p > PERMUTATION_LEVEL:
         return False, False
+    if any(np.ptp(table.score[holdout.test]) == 0 for holdout in holdouts):
+        return True, False  # R² is undefined, and a run refuses such splits
     predictions = []
     for tuner, vectors, holdout in splits:
         known = table.score[holdout.train]
