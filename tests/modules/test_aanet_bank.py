@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from belief_lab.modules.aanet_bank import AanetBank, stack_padded
-from belief_lab.stats.archetypes import Network
+from belief_lab.runs import threads
+from belief_lab.stats.archetypes import Frame, Network
 from belief_lab.studies.geometry.analysis_settings import AanetSettings
+from belief_lab.studies.geometry.stages import archetypes
 from belief_lab.studies.geometry.stages.banks import Cloud, train_bank
 from benchmarks import planted_simplices
 from benchmarks.aanet_to_equal_loss import PlainAanet
@@ -61,3 +63,16 @@ def test_a_bank_resumes_from_its_checkpoint_unless_that_is_damaged(job, monkeypa
 def test_a_planted_simplex_is_found(k, curved):
     [(found, worst_vertex)] = planted_simplices.trial(k, curved, 0.5, range(1))
     assert found == k and worst_vertex < 0.1
+
+
+def test_clouds_that_other_processes_prepare_give_the_same_search(job, monkeypatch):
+    rng, settings = np.random.default_rng(0), replace(SETTINGS, steps=2, max_vertices=3)
+    clouds = {name: rng.dirichlet(np.ones(3), (2, 100)) for name in "ab"}
+    features = {
+        name: archetypes.SplitFeatures(fit, select, Frame.fit(fit, np.eye(3)), 1.0)
+        for name, (fit, select) in clouds.items()
+    }
+    alone = archetypes.search(job, features, settings, "alone")
+    monkeypatch.setattr(threads, "_allowed", lambda: 2)
+    monkeypatch.setattr(threads, "ITEMS_FOR_A_PROCESS", 1)
+    assert archetypes.search(job, features, settings, "shared") == alone
