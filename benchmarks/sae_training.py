@@ -24,8 +24,8 @@ from belief_lab.datamodules.rows import Activations, RowIndex, Rows, TokenCounts
 from belief_lab.language.saes import Sae, load_sae
 from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Job, Source
-from belief_lab.settings.sources import SaeTraining
 from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps.source_settings import SaeTraining
 from belief_lab.studies.geometry.stages.dictionary import train_sae
 from benchmarks.ladder import Attempt, compared, first_to_reach
 

@@ -8,8 +8,8 @@ from belief_lab.runs.folder import Run
 from belief_lab.runs.launch import Launcher
 from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.corpus import DataSettings
-from belief_lab.settings.sources import ModelSettings, Sources
 from belief_lab.steps.corpus import corpus_tokens
+from belief_lab.steps.source_settings import ModelSettings, Sources
 from belief_lab.studies.geometry.stages.dictionary import read_rows
 from tests.tiny_models import tiny_documents
 

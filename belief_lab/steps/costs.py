@@ -15,7 +15,7 @@ from belief_lab.runs.limits import GB, Plan
 from belief_lab.runs.stages import Source
 from belief_lab.settings.common import Config, TrainerSettings
 from belief_lab.settings.process import TransformerSettings
-from belief_lab.settings.sources import ModelSettings, Sources
+from belief_lab.steps.source_settings import ModelSettings, Sources
 
 LIBRARIES, CUDA_LIBRARIES, CUDA_CONTEXT = 1.3 * GB, 2.5 * GB, GB
 """What each process holds before any work."""

@@ -8,10 +8,10 @@ from belief_lab.language.models import model_source, revision
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.settings.corpus import DataSettings
-from belief_lab.settings.sources import ModelSettings, SaeSettings
 from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
 from belief_lab.steps.corpus import corpus_tokens
 from belief_lab.steps.pretrained_sae import pretrained_sae
+from belief_lab.steps.source_settings import ModelSettings, SaeSettings
 
 MODEL_SETTINGS = ("model", "writer")
 """Each holds a model's name, or a section with its `name`."""

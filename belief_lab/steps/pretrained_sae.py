@@ -12,7 +12,7 @@ from belief_lab.language.saes import Sae
 from belief_lab.language.sizes import read_sizes
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Source, stage
-from belief_lab.settings.sources import ModelSettings, SaeSettings
+from belief_lab.steps.source_settings import ModelSettings, SaeSettings
 
 
 def check_sae(origin: saes.SaeOrigin, source: Source, model: ModelSettings) -> None:

@@ -14,7 +14,7 @@ from belief_lab.datamodules.draws import file_rounds, shuffled
 from belief_lab.datamodules.folders import corpus_files
 from belief_lab.errors import UserError
 from belief_lab.settings.corpus import DataSettings
-from belief_lab.settings.sources import ModelSettings
+from belief_lab.steps.source_settings import ModelSettings
 
 LINE = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\ufeff")).filter(str.strip)
 DOCUMENTS = st.lists(st.lists(LINE, min_size=1).map(lambda ls: "\n".join(ls).strip()), min_size=1)

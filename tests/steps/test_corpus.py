@@ -9,8 +9,8 @@ import pytest
 from belief_lab.errors import UserError
 from belief_lab.language.models import load_tokenizer, model_source
 from belief_lab.settings.corpus import DataSettings
-from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
 from belief_lab.steps.costs import plan_language
+from belief_lab.steps.source_settings import ModelSettings, SaeSettings, Sources
 from belief_lab.studies import load_config, study_named
 from tests.language_runs import new_run, small_data, tokens_of
 from tests.shrunk import arguments

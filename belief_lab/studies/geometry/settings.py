@@ -6,8 +6,8 @@ from typing import Literal
 from belief_lab.errors import require
 from belief_lab.settings.common import Config, section
 from belief_lab.settings.process import ProcessSettings, TransformerSettings
-from belief_lab.settings.sources import Sources
 from belief_lab.settings.steering import JudgeSettings, LabelSettings, SteeringSettings
+from belief_lab.steps.source_settings import Sources
 from belief_lab.studies.geometry.analysis_settings import (
     AanetSettings,
     ClusteringSettings,

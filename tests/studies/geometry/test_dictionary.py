@@ -14,8 +14,8 @@ from belief_lab.language.models import load_model, load_tokenizer, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.language.saes import Decoder
 from belief_lab.language.sites import Site
-from belief_lab.settings.sources import ModelSettings, SaeSettings, Sources
 from belief_lab.stats.splits import Split, assign_splits
+from belief_lab.steps.source_settings import ModelSettings, SaeSettings, Sources
 from belief_lab.studies.geometry.stages.activations import stored_start
 from belief_lab.studies.geometry.stages.dictionary import read_rows, reread_rows
 from belief_lab.studies.geometry.stages.health import reconstruction_scores

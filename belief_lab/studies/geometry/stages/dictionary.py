@@ -15,8 +15,8 @@ from belief_lab.language.sites import Site
 from belief_lab.runs import console
 from belief_lab.runs.folder import Run
 from belief_lab.runs.stages import Job, Source, derive_seed, stage
-from belief_lab.settings.sources import SaeTraining, Sources
 from belief_lab.steps.pretrained_sae import check_sae, pretrained_sae
+from belief_lab.steps.source_settings import SaeTraining, Sources
 from belief_lab.studies.geometry.stages.activations import encode_rows, extract
 from belief_lab.studies.geometry.stages.health import Health, measure_health
 
