@@ -4,9 +4,9 @@
     python -m benchmarks.using_states compare ATLAS --books BOOKS --other ATLAS
     python -m benchmarks.using_states comments ATLAS
 
-BOOKS is a folder of .txt books. `hold` takes the states that best match the last person's sex and
-the tense; the labels choose a state and its two ends, and change no direction. `compare` needs
-two models of one shape. `comments` reads modules of Python's own library.
+BOOKS is a folder of .txt books. `hold` takes the states that `find` gives for "she" and for "was",
+as a user would. `compare` needs two models of one shape. `comments` reads modules of Python's own
+library.
 """
 
 import argparse
@@ -63,18 +63,15 @@ PLACES = (
 
 @dataclass(frozen=True)
 class Contrast:
-    """A known state, the word that each of its two values calls for, and prompts that allow both."""
+    """The word that each end of a state calls for, and prompts that allow both."""
 
-    label: str
     words: tuple[str, str]
     prompts: list[str]
 
 
 CONTRASTS = [
-    Contrast("woman", (" he", " she"), [f"The {a} {b}" for a, b in product(PEOPLE.split(), DEEDS)]),
-    Contrast(
-        "past_tense", (" is", " was"), [f"The {a} {b}" for a, b in product(THINGS.split(), PLACES)]
-    ),
+    Contrast((" he", " she"), [f"The {a} {b}" for a, b in product(PEOPLE.split(), DEEDS)]),
+    Contrast((" is", " was"), [f"The {a} {b}" for a, b in product(THINGS.split(), PLACES)]),
 ]
 
 
@@ -86,21 +83,6 @@ def spans_of(labels: np.ndarray, names: dict[int, str]) -> list[tuple[int, int, 
             spans.append((start, end, names[value]))
         start = end
     return spans
-
-
-def matched(atlas: Atlas, passages: Sequence[Passage], label: str) -> tuple[State, list[str]]:
-    """The state that gives a two-valued label best, and the corner of each value."""
-    labelled = [own for own in passages if (own.labels[label] >= 0).any()]
-    table = atlas.match(
-        [own.text for own in labelled],
-        [spans_of(own.labels[label], {0: "0", 1: "1"}) for own in labelled],
-        groups=[own.group for own in labelled],
-        outside=None,
-    )
-    state = atlas[table.state[1]]
-    print(f"\n{label}: {state.id}, R² {table.r2[1]:.2f} (a probe has {table.probe_r2[1]:.2f})")
-    print(f"  {StateView(state).sentence}")
-    return state, list(table.corner)
 
 
 def chunks_of(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -126,13 +108,15 @@ def steer(state: State, contrast: Contrast, ends: Sequence[str], texts: np.ndarr
         return model.losses(texts, np.tile(np.arange(LENGTH) < LENGTH - 1, (len(texts), 1))).mean()
 
     free, free_loss, [stream] = log_odds(), loss(), model.read(chunks, [site])
+    at_last = state.values(stream.cpu().numpy()[is_last]).mean(0)
+    print(f"  the prompts leave it at {at_last.astype(float).round(1)}")
     for end, word, sign in zip(ends, contrast.words, (-1, 1), strict=True):
         with state.set(end):
             moved, rise, [held] = sign * (log_odds() - free), loss(), model.read(chunks, [site])
         edit = Edit(site, (held - stream).cpu().numpy(), np.ones(chunks.shape, bool))
         by_chance = np.abs(log_odds(edit.random_control(np.random.default_rng(0))) - free)
         print(
-            f"  held at {end}, toward{word}: right way in {(moved > 0).mean():.0%} of {len(moved)},"
+            f"  held at {end.strip()!r}, toward{word}: right way in {(moved > 0).mean():.0%},"
             f" log-odds {moved.mean():+.2f}; random ±{by_chance.mean():.2f}, beaten in"
             f" {(moved > by_chance).mean():.0%}; loss {rise - free_loss:+.3f} nats"
         )
@@ -201,17 +185,19 @@ def trace(state: State, texts: list[str], others: np.ndarray) -> None:
     first, second, *random = (
         1 - left_without(state, own, others, whole) for own in (leading, rest[:ABLATED], *drawn)
     )
-    print(
-        f"  ablating the leading {ABLATED} removes {first:.0%}, the next {ABLATED} {second:.0%}, and"
-        f" as many others of the same kinds {min(random):.0%} to {max(random):.0%}"
-    )
+    print(f"  ablating the leading {ABLATED} removes {first:.0%}, and the next {second:.0%}")
+    for own, removed in zip(drawn, random, strict=True):
+        print(f"    others of the same kinds, {' '.join(own)}: {removed:.0%}")
 
 
 def hold(atlas: Atlas, passages: list[Passage]) -> None:
     chunks, lengths = chunks_of(atlas.reader, [own.text for own in passages[::-1]])
     others = chunks[lengths >= LENGTH][:LOSS_TEXTS, :LENGTH]
     for contrast in CONTRASTS:
-        state, ends = matched(atlas, passages, contrast.label)
+        state = atlas.find(contrast.words[1])
+        print(f"\n{state.id}: {StateView(state).sentence}")
+        listed = {token for corner in state.corners for token in corner.tokens}
+        ends = [word if word in listed else "off" for word in contrast.words]
         steer(state, contrast, ends, others)
         check_generation(state, ends[1], contrast.prompts[:2])
         trace(state, [own.text for own in passages[: 2 * LOSS_TEXTS]], others)

@@ -15,10 +15,12 @@ import pytest
 
 from belief_lab import check, execution
 from belief_lab.fit import main
+from belief_lab.language.models import open_model
 from belief_lab.settings.parse import override
 from belief_lab.studies import load_config
 from benchmarks.planted import plant
 from tests import shrunk, tiny_models
+from tests.states.made_states import atlas_of, random_state
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +39,10 @@ def workspace(tmp_path_factory):
         text = "\n\n".join(tiny_models.tiny_documents(200, seed))
         (folder / "work" / name / "text.txt").write_text(text)
     tiny_models.save_gemma_scope(folder / "work/my_sae")
+    model = open_model(language["model.name"])
+    atlas_of(model, [random_state(model)], str(language["model.name"])).save(
+        folder / "work/my_atlas"
+    )
     save_csv(folder / "work/sentences.csv", rated_rows(60))
     topics = (f"{text},{'ab'[n % 2]}\n" for n, text in enumerate(tiny_models.tiny_documents(80)))
     (folder / "work/texts.csv").write_text("text,topic\n" + "".join(topics))

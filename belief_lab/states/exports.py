@@ -1,8 +1,10 @@
 """A state in the forms that steering-vectors and TransformerLens use."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,7 +17,9 @@ from belief_lab.language.sites import Site
 from belief_lab.language.tokens import start_token
 from belief_lab.states.holding import Hold, held
 from belief_lab.states.sinks import sink_norm
-from belief_lab.states.state import State
+
+if TYPE_CHECKING:
+    from belief_lab.states.state import State
 
 SAME_ROW = 0.05
 """The relative distance within which a row is the start token's, in half precision too."""

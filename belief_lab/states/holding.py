@@ -4,10 +4,12 @@ With read directions R, write directions W and offset b, the stream x becomes
 x + (target − (x Rᵀ − b)) (W Rᵀ)⁻¹ W. States at one place are stacked, and so are solved together.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,7 +20,9 @@ from belief_lab.language.bridges import unwrapped
 from belief_lab.language.positions import PositionWatcher, watching
 from belief_lab.language.sites import Site
 from belief_lab.states.sinks import sink_norm
-from belief_lab.states.state import State
+
+if TYPE_CHECKING:
+    from belief_lab.states.state import State
 
 LEAST_EIGENVALUE = 0.02
 """Of W Rᵀ. Below it, the states are so nearly one that only a huge edit would part them."""
@@ -43,7 +47,7 @@ class Hold:
         marked = (positions >= max(start, 1)) & ((positions - start) % (own.step or 1) == 0)
         return marked if own.stop is None else marked & (positions < own.stop)
 
-    def shares_its_place(self, other: "Hold") -> bool:
+    def shares_its_place(self, other: Hold) -> bool:
         is_one_model = self.state.reader.given is other.state.reader.given
         return is_one_model and self.site.depth == other.site.depth
 

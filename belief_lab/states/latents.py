@@ -1,7 +1,9 @@
 """The latents of an SAE that rise and fall with a state."""
 
+from __future__ import annotations
+
 from os import PathLike, fspath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pandas import DataFrame
@@ -14,8 +16,10 @@ from belief_lab.language.sae_origin import SaeOrigin
 from belief_lab.language.saes import encode, load_sae
 from belief_lab.language.sites import Site
 from belief_lab.runs.stages import Source
-from belief_lab.states.state import State
 from belief_lab.states.windows import Windows, read_values
+
+if TYPE_CHECKING:
+    from belief_lab.states.state import State
 
 LEAST_TOKENS = 500
 """Among thousands of latents, some would follow any state along fewer."""

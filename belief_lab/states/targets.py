@@ -37,8 +37,8 @@ def rank_of(word: str, tokens: tuple[str, ...]) -> int | None:
     """The first place of a word among listed tokens, whatever its case and its spaces."""
     wanted = _plain(word.replace("\n", "↵"))
     for rank, token in enumerate(tokens):
-        characters = re.fullmatch("⟨part of (.*)⟩", token)
-        if wanted in map(_plain, characters[1].split(" or ") if characters else [token]):
+        characters = re.fullmatch(r"⟨(\S+(?: \S+)?)⟩", token)  # a token of bytes, by its characters
+        if wanted in map(_plain, [token, *characters[1].split()] if characters else [token]):
             return rank
     return None
 
@@ -57,8 +57,8 @@ def _corner(state: State, name: str) -> int:
         return 0
     if numbered and int(numbered[1]) < count:
         return int(numbered[1])
-    ranks = {
-        number: rank
+    ranks = {  # a corner that also makes the token likelier comes first
+        number: (rank_of(name, corner.promotes) is None, rank)
         for number, corner in enumerate(state.corners)
         if name not in ("on", "off") and (rank := rank_of(name, corner.tokens)) is not None
     }

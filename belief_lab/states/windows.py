@@ -1,9 +1,11 @@
 """Texts of any length as rows that a model reads: one for each token but a text's first."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike, path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +17,9 @@ from belief_lab.language.sites import Site
 from belief_lab.language.tokens import start_token
 from belief_lab.language.whole_texts import FramedText, frame_texts
 from belief_lab.states.sinks import sink_norm
-from belief_lab.states.state import State
+
+if TYPE_CHECKING:
+    from belief_lab.states.state import State
 
 NO_PATH = "The texts are given as a path; read them, and give a list of strings or chats."
 

@@ -1,8 +1,10 @@
 """Which heads and MLPs write a state. The stream is their sum, and the state is linear in it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,8 +14,10 @@ from torch import Tensor
 from belief_lab.errors import require
 from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
-from belief_lab.states.state import State
 from belief_lab.states.windows import Windows, read_values
+
+if TYPE_CHECKING:
+    from belief_lab.states.state import State
 
 IN_FLOAT32, IN_HALF = 1e-3, 0.25
 """How far the parts may miss the state, as a share of its size, before the model is refused."""

@@ -100,6 +100,12 @@ def test_a_value_may_be_given_in_words(given, value, expected):
     assert coordinates(random_state(given.model, dimensions=2), value).tolist() == expected
 
 
+def test_of_the_corners_that_a_token_leads_to_one_that_promotes_it_is_meant(given):
+    state = random_state(given.model, dimensions=2)
+    corners = (*state.corners[:2], replace(state.corners[2], promotes=(" she",)))
+    assert coordinates(replace(state, corners=corners), "she").tolist() == [0, 1]
+
+
 @pytest.mark.parametrize(
     "value", ["on", "V3", "it", 1, [1, 2, 3], None, [True, False], [1, np.nan]]
 )

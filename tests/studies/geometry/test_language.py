@@ -143,6 +143,10 @@ def test_a_candidate_is_a_state_of_the_runs_model(gpt2):
             rows.stream[0]
         )
         np.testing.assert_allclose(moved, np.eye(state.dimensions), atol=1e-3)
+        with state.set("V1") as bridge:
+            _, cache = bridge.run_with_cache(text, names_filter=state.site)
+        held = state.values(cache[state.site][0, 1:].numpy())
+        assert np.allclose(held, state.corners[1].value, atol=1e-3)
 
         fitted = StoredRun.open(gpt2[0]).fitted(entry["id"])
         if entry["method"] == "k_subspaces":
