@@ -8,7 +8,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from tests.shrunk import SPECTRUM, TOY, TRACKED_TOY, arguments
+from tests.shrunk import ATLAS, SPECTRUM, TOY, TRACKED_TOY, arguments
+from tests.tiny_models import save_gpt2
 from tests.tiny_spectrum import save_sentence_model
 
 ROOT = Path(__file__).parents[1]
@@ -39,7 +40,10 @@ def test_every_study_runs_beside_a_users_own_modules_folder(tmp_path, monkeypatc
     (work / "modules/__init__.py").write_text("raise SystemExit('the wrong modules')")
     models = {"representations.minilm.model": save_sentence_model(tmp_path / "bert")}
     models |= {"representations.smollm2": None}
-    for name, settings in (("toy", TOY), ("spectrum", SPECTRUM | models), ("rrxor", TRACKED_TOY)):
+    save_gpt2(tmp_path / "gpt2")
+    studies = {"toy": TOY, "spectrum": SPECTRUM | models, "rrxor": TRACKED_TOY}
+    studies["atlas"] = ATLAS | {"model.name": tmp_path / "gpt2"}
+    for name, settings in studies.items():
         start = [python, "-m", "belief_lab.fit", "--config", name, *arguments(settings)]
         subprocess.run(start, cwd=work, check=True)
         results = json.loads((work / "checkpoints" / name / "results.json").read_text())
