@@ -136,7 +136,7 @@ def read_sequences(
     draw = _Draw(reader, framer, context=context, tokens=tokens, seed=order)
     if is_list:
         records = _records(texts, groups)
-        drawn, notes = draw.from_records(records), []
+        drawn, notes = draw.from_records(records), list[str]()
         names = [f"text {number}" for number in range(1, len(records) + 1)]
     elif data.dataset and not data.folder_or_file:
         with draws.streaming(data.dataset, data.subset, data.split, data.revision) as stream:

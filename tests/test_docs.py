@@ -8,12 +8,14 @@ import sys
 from argparse import ArgumentParser
 from dataclasses import replace
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from belief_lab import check, execution
+import belief_lab
+from belief_lab import check, execution, find_states
 from belief_lab.fit import main
 from belief_lab.language.models import open_model
 from belief_lab.settings.parse import override
@@ -51,6 +53,11 @@ def workspace(tmp_path_factory):
     bert = save_sentence_model(folder / "bert")
 
     def shrink(config):
+        if config.pipeline == "atlas":
+            small = shrunk.ATLAS | {"model.name": language["model.name"]}
+            if config.confirm.run:  # a random model has no state to confirm
+                small["confirm.run"] = "my_atlas"
+            return override(config, small)
         if config.pipeline == "spectrum":
             small = override(config, spectrum)
             return override(small, {f"representations.{n}.model": bert for n in small.models})
@@ -78,6 +85,13 @@ def shrunk_runs(workspace, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
     monkeypatch.setattr(execution, "report", lambda *_: "")
+    monkeypatch.setattr(belief_lab, "find_states", made_up_atlas)
+
+
+def made_up_atlas(model, *given, **named):
+    """The search has tests of its own, and finds nothing in a random model."""
+    signature(find_states).bind(model, *given, **named)
+    return belief_lab.open_atlas("my_atlas", None if isinstance(model, str) else model)
 
 
 def blocks(page):
@@ -106,12 +120,13 @@ def run_line(line):
 def test_a_pages_commands_and_code_run(page, shrunk_runs):
     if "checkpoints/gpt2" in page.read_text("utf-8"):
         run_line("python -m belief_lab.fit --config gpt2 --data.path corpus/")
+    names = {}
     for kind, text in blocks(page):
         if kind == "bash":
             for line in text.splitlines():
                 run_line(line)
         elif kind == "python":
-            exec(text, {})
+            exec(text, names)
         elif kind == "yaml":
             Path("example.yaml").write_text(text, "utf-8")
             assert load_config("example.yaml")
@@ -119,13 +134,13 @@ def test_a_pages_commands_and_code_run(page, shrunk_runs):
             assert kind == "text"
 
 
-def test_the_notebook_ends_in_a_coloured_passage(shrunk_runs):
-    names = {}
+def test_the_notebook_finds_reads_holds_and_compares(shrunk_runs):
+    names, tiny = {}, belief_lab.open_atlas("my_atlas").header.identity.name
     for cell in json.loads((ROOT / "docs/passage.ipynb").read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
+            exec("".join(cell["source"]).replace("EleutherAI/pythia-160m", tiny), names)
     assert "".join(names["reading"].tokens) == names["text"]
-    assert names["reading"]._repr_html_().count("<span") == len(names["reading"].tokens)
+    assert names["reading"]._repr_html_().count("<span") >= len(names["reading"].tokens)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

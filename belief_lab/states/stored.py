@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from safetensors import SafetensorError
 
@@ -69,7 +69,7 @@ def load_states(folder: str | Path) -> list[State]:
     try:
         arrays = read_arrays(path / FILES[1])
         for description in as_json(list[Description]).at(path, "states").read():
-            known = vars(description) | {
+            known: dict[str, Any] = vars(description) | {
                 name: arrays[f"{description.id}.{name}"] for name in _ARRAYS
             }
             del known["dimensions"]

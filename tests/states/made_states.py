@@ -8,7 +8,7 @@ from belief_lab.states.state import Corner, State
 from belief_lab.studies.atlas.atlas import FORMAT_VERSION, Atlas, Header
 from belief_lab.studies.atlas.results import Data, Overview, Searched
 
-WORDS = [(" he", " the"), (" she", " Mrs", "⟨“ ‘⟩"), (" we", " She", "↵")]
+WORDS = [(" he", " the", "#"), (" she", " Mrs", "⟨“ ‘⟩"), (" we", " She", "↵")]
 
 
 def state_along(model, site, read, name="s1", write=None, offset=None, **known):

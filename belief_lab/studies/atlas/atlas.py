@@ -105,7 +105,7 @@ class Atlas:
         are_words = tokens and all(isinstance(token, str) and token for token in tokens)
         require(are_words, 'Give one or more tokens, as in atlas.find("she", "her").')
         places = {state: [_place(token, state) for token in tokens] for state in self.states}
-        moved = {state: np.sum(own, 0).tolist() for state, own in places.items() if all(own)}
+        moved = {state: np.array(own).sum(0).tolist() for state, own in places.items() if all(own)}
         require(
             moved,
             f"No state that passed lists {' and '.join(map(repr, tokens)):.200} among its tokens."

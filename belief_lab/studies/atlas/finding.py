@@ -104,7 +104,7 @@ def _config(
     return cast(AtlasConfig, load_config("atlas", as_arguments(own | dict(settings))))
 
 
-def _load(config: AtlasConfig, tokenizer: Any) -> tuple[Model, str]:
+def _load(config: AtlasConfig, tokenizer: Any) -> tuple[Model, str | None]:
     """The model, if there is room for it, and a name that holds its revision."""
     job, cost = hardware(config.trainer, config.seed), plan_for_model(config)
     cost.check_memory(job.accelerator)

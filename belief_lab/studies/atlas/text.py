@@ -112,7 +112,7 @@ def _held_out(sequences: Sequences, sizes: np.ndarray, tokens: int) -> np.ndarra
         list(dict.fromkeys(groups[(sequences.splits == split) & (sizes > 0)].tolist()))
         for split in (Split.TEST, Split.SELECT)
     )
-    enough = 1 + np.searchsorted(np.bincount(groups, sizes)[test].cumsum(), tokens)
+    enough = 1 + int(np.searchsorted(np.bincount(groups, sizes)[test].cumsum(), tokens))
     count = max(LEAST_GROUPS, min(len(test), max(enough, ENOUGH_GROUPS)))
     return np.isin(groups, [*test, *spare][:count])
 

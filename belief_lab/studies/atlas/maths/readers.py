@@ -63,8 +63,9 @@ def validated_r2(stream: Tensor, targets: Tensor, in_first_half: Tensor) -> Tens
         Sums.of(stream[rows], targets[rows.cpu()]) for rows in (in_first_half, ~in_first_half)
     ]
     total = sum(half.covariance.diagonal()[half.width :] for half in halves) + 1e-12
+    first, second = halves
     explained = [
-        sum(held.explained(fitted.weights(penalty)) for fitted, held in (halves, halves[::-1]))
+        first.explained(second.weights(penalty)) + second.explained(first.weights(penalty))
         for penalty in PENALTIES
     ]
     return (torch.stack(explained) / total).float().cpu()
