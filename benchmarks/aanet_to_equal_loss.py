@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from belief_lab.datamodules.clouds import CloudData
-from belief_lab.modules.aanet_bank import PULL, AanetBank, stack_padded
+from belief_lab.datamodules.clouds import CloudData, stack_padded
+from belief_lab.modules.aanet_bank import PULL, AanetBank
 from belief_lab.runs.stages import Job
 from belief_lab.runs.training import fit
 from belief_lab.stats.archetypes import Frame, Layer, Network, to_weights

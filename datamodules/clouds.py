@@ -6,8 +6,15 @@ import numpy as np
 import torch
 
 from belief_lab.datamodules.stepped import SteppedData
-from belief_lab.modules.aanet_bank import stack_padded
 from belief_lab.runs.stages import derive_seed
+
+
+def stack_padded(arrays: Sequence[np.ndarray]) -> torch.Tensor:
+    """Arrays of one rank but different shapes, padded with zeros along a new first axis."""
+    stacked = np.zeros((len(arrays), *np.max([a.shape for a in arrays], axis=0)), np.float32)
+    for target, array in zip(stacked, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(stacked)
 
 
 class CloudData(SteppedData):

@@ -9,20 +9,13 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
+from belief_lab.datamodules.clouds import stack_padded
 from belief_lab.modules.schedules import warmup_cosine
 from belief_lab.stats.archetypes import Layer, Network, to_weights
 from belief_lab.stats.simplex import regular_simplex
 
 CHECK_EVERY = 50
 PULL = 0.05
-
-
-def stack_padded(arrays: Sequence[np.ndarray]) -> Tensor:
-    """Arrays of one rank but different shapes, padded with zeros along a new first axis."""
-    stacked = np.zeros((len(arrays), *np.max([a.shape for a in arrays], axis=0)), np.float32)
-    for target, array in zip(stacked, arrays, strict=True):
-        target[tuple(map(slice, array.shape))] = array
-    return torch.from_numpy(stacked)
 
 
 class AanetBank(lightning.LightningModule):

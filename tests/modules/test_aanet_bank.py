@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from belief_lab.modules.aanet_bank import AanetBank, stack_padded
+from belief_lab.datamodules.clouds import stack_padded
+from belief_lab.modules.aanet_bank import AanetBank
 from belief_lab.runs import threads
 from belief_lab.stats.archetypes import Frame, Network
 from belief_lab.studies.geometry.analysis_settings import AanetSettings

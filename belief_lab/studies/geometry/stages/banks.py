@@ -51,8 +51,8 @@ def train_bank(
     job: Job, clouds: Sequence[Cloud], restarts: int, settings: AanetSettings, shard: str
 ) -> dict[tuple[str, int], list[Fit]]:
     """Every restart of every cloud and K, best first. Each is seeded by its own name."""
-    from belief_lab.datamodules.clouds import CloudData
-    from belief_lab.modules.aanet_bank import AanetBank, stack_padded
+    from belief_lab.datamodules.clouds import CloudData, stack_padded
+    from belief_lab.modules.aanet_bank import AanetBank
     from belief_lab.runs.training import fit
 
     starts = in_processes(partial(_starts, job, restarts, settings.hidden), clouds)
