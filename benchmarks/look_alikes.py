@@ -3,6 +3,7 @@
 All were used in design. The command prints the claims that rule each one out.
 """
 
+import argparse
 from collections.abc import Callable
 
 import numpy as np
@@ -194,6 +195,7 @@ BELIEFS: dict[str, Family] = {
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print("| Family | Belief-like | Claims ruled out |")
     for name, family in (COUNTERS | SUMS | TABLES | BELIEFS).items():
         claims = claims_of(family)
