@@ -5,16 +5,18 @@ import shutil
 import sys
 from pathlib import Path
 
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Rounding depends on the number of threads, and tests compare the results of processes exactly.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # UMAP takes longer to compile than to map 30 rows
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from belief_lab.fit import main
 from belief_lab.runs.stages import Job
 
+threadpool_limits(1)  # jaxtyping's plugin loads numpy's BLAS before this file is read
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
