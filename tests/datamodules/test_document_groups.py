@@ -1,11 +1,15 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from belief_lab.datamodules import document_groups
 from belief_lab.datamodules.corpus import Document
 from belief_lab.datamodules.document_groups import group_documents
 from belief_lab.errors import UserError
+from belief_lab.stats import copies
 from belief_lab.stats.splits import Split
 
 
@@ -88,3 +92,20 @@ def test_a_shared_licence_does_not_chain_files_but_a_copied_file_joins_its_origi
     found, kept = grouped(documents)
     assert found.groups.count == 120 and (~found.kept).sum() == 119
     assert {"0", "copy"} in [{each.record for each in own} for own in members(found, kept)]
+
+
+@pytest.mark.parametrize("length", [60, 600])
+def test_beyond_its_budget_grouping_needs_3_kb_for_a_document_of_any_length(length, monkeypatch):
+    monkeypatch.setattr(document_groups, "COMPARED_CHARACTERS", 40_000)
+    monkeypatch.setattr(copies, "CHUNK", 10_000)
+
+    def peak(count):
+        documents = (Document(words(n, length), str(n), 0) for n in range(count))
+        tracemalloc.start()
+        group_documents(documents, count, None, seed=0)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    few = peak(300)
+    assert peak(900) - few < 600 * 3000

@@ -7,13 +7,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import r2_score
 
-from belief_lab.datamodules import activations
+from belief_lab.datamodules import activations, document_groups
 from belief_lab.datamodules.rows import Chunks, TokenCounts, Tokens
 from belief_lab.errors import UserError
 from belief_lab.language.models import load_model, load_tokenizer, model_source
 from belief_lab.language.reader import FINAL
 from belief_lab.language.saes import Decoder
 from belief_lab.language.sites import Site
+from belief_lab.stats import copies
 from belief_lab.stats.splits import Split, assign_splits
 from belief_lab.steps.source_settings import ModelSettings, SaeSettings, Sources
 from belief_lab.studies.geometry.stages.activations import stored_start
@@ -216,11 +217,16 @@ def test_two_devices_give_the_one_process_rows_and_sae(trained, gpt2, tmp_path):
 
 
 def test_peak_memory_is_flat_as_the_corpus_grows(trained, gpt2, tmp_path, monkeypatch):
+    """The budgets are shrunk with the corpus. Grouping's cost per document has its own test."""
     monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
+    monkeypatch.setattr(document_groups, "COMPARED_CHARACTERS", 40_000)
+    monkeypatch.setattr(copies, "CHUNK", 10_000)
+    texts = np.reshape(tiny_models.tiny_documents(2500), (-1, 10))
+    (file := tmp_path / "long.txt").write_text("\n\n".join(map(" ".join, texts)))
 
     def peak(tokens):
         run = new_run(tmp_path / str(tokens))
-        data = small_data(tmp_path, documents=2500, tokens=tokens, shard_tokens=2000)
+        data = replace(trained[1], path=str(file), tokens=tokens, shard_tokens=2000)
         tracemalloc.start()
         assert dictionary_of(run, gpt2, data, replace(SAE, steps=5)).health.rows >= tokens
         used = tracemalloc.get_traced_memory()[1]
