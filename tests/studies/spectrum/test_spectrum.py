@@ -66,6 +66,13 @@ def stage_folder(folder, results, label):
     return folder / "stages" / results["stages"][label]["path"]
 
 
+@pytest.fixture(scope="session")
+def qwen_alone(paper, command, shrunk, tmp_path_factory):
+    """From `paper`'s stages. Its own p-values are corrected for all its representations."""
+    folder, cache = tmp_path_factory.mktemp("qwen_alone"), ["--cache_dir", paper[0] / "stages"]
+    return folder, command("spectrum_paper", folder, *cache, *shrunk, *QWEN_ONLY)
+
+
 class TestAFinishedRun:
     def test_it_has_every_representation_and_figure(self, paper):
         _, results = paper
@@ -177,12 +184,14 @@ class TestAFinishedRun:
         rebuilt = [name for name, stage in results["stages"].items() if not stage["cached"]]
         assert rebuilt == ["qwen2_5/linear_probes"]
 
-    def test_two_ranks_give_499_rows_and_the_same_figures(self, paper, command, shrunk, tmp_path):
+    def test_two_ranks_give_499_rows_and_the_same_figures(
+        self, qwen_alone, command, shrunk, tmp_path
+    ):
         two = ["--trainer.accelerator", "cpu", "--trainer.devices", 2]
         results = command("spectrum_paper", tmp_path, *shrunk, *QWEN_ONLY, *two)
-        assert_same_qwen((tmp_path, results), paper)
+        assert_same_qwen((tmp_path, results), qwen_alone)
 
-    def test_a_killed_run_resumes_to_the_same_figures(self, paper, command, shrunk, tmp_path):
+    def test_a_killed_run_resumes_to_the_same_figures(self, qwen_alone, command, shrunk, tmp_path):
         start = [sys.executable, "-m", "belief_lab.fit", "--config", "spectrum_paper"]
         with subprocess.Popen([*start, "--output_dir", tmp_path, *shrunk, *QWEN_ONLY]) as process:
             while process.poll() is None and not any(tmp_path.glob("stages/mlp*/*/*.safetensors")):
@@ -195,13 +204,13 @@ class TestAFinishedRun:
         results = command("spectrum_paper", tmp_path, *shrunk, *QWEN_ONLY)
         assert results["stages"]["qwen2_5/linear_probes"]["cached"]
         assert not results["stages"]["qwen2_5/embedding"]["cached"]
-        assert_same_qwen((tmp_path, results), paper)
+        assert_same_qwen((tmp_path, results), qwen_alone)
 
 
 def assert_same_qwen(*runs):
     found, predictions = [], []
     for folder, results in runs:
-        found.append(results["representations"]["qwen2_5"] | {"gain_over_tfidf": None})
+        found.append(results["representations"]["qwen2_5"])
         columns = ["row", "text", *(f"qwen2_5_{p}" for p in ("ridge", "mlp_regressor", "logistic"))]
         predictions.append([[row[c] for c in columns] for row in table(folder / "predictions.csv")])
     assert found[0] == found[1]
