@@ -157,15 +157,17 @@ def plan_gemma(tmp_path):
 def test_the_estimate_follows_devices_precision_and_the_cache(plan_gemma):
     base, weights = plan_gemma({}), 9.24e9
     assert "9,241" in base.lines[1]
-    assert base.memory > 4 * weights > base.gpu_memory > 2 * weights
-    assert plan_gemma({"trainer.precision": "32-true"}).gpu_memory > 1.8 * base.gpu_memory
-    assert plan_gemma({"trainer.precision": "bf16-mixed"}).memory < 0.6 * base.memory
+    halved = plan_gemma({"trainer.precision": "bf16-mixed"})
+    assert base.memory > 4 * weights > halved.gpu_memory > 2 * weights
+    assert plan_gemma({"trainer.precision": "32-true"}).gpu_memory == base.gpu_memory
+    assert base.gpu_memory > 1.8 * halved.gpu_memory
+    assert halved.memory < 0.6 * base.memory
     assert plan_gemma({"model.gpus": 2}).gpu_memory < 0.65 * base.gpu_memory
     eight = plan_gemma({"trainer.devices": 8})
     assert eight.gpu_memory == base.gpu_memory
     assert eight.host_memory > 8 * base.host_memory and eight.memory > 8 * base.memory
     more = plan_gemma({"steering.batch_size": 128}).gpu_memory - base.gpu_memory
-    assert 1 < more / (64 * (256 + 50) * 42 * 2 * 8 * 256 * 2) < 2
+    assert 1 < more / (64 * (256 + 50) * 42 * 2 * 8 * 256 * 4) < 2
 
 
 @pytest.mark.parametrize(
