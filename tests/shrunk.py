@@ -41,7 +41,7 @@ SPECTRUM = {
     "steering.prompts": 4,
     "umap.enabled": False,
 }
-ATLAS = {"data.tokens": 6000, "data.context": 24, "verdict.swapped_tokens": 200}
+ATLAS = {"data.tokens": 10_000, "data.context": 24, "verdict.swapped_tokens": 200}
 TRACKING = {"data.documents": 20, "data.context": 12, "patching.trials": 12}
 TRACKED_TOY = TRACKING | {n: v for n, v in TOY.items() if n.startswith("transformer.")}
 TRACKED_TOY |= {"training.checkpoints": 2}

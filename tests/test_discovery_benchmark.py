@@ -13,9 +13,9 @@ import belief_lab
 from benchmarks.discovery import baselines, design, main, sealed, stability
 from benchmarks.discovery.atlases import aligned
 from benchmarks.discovery.passages import UNKNOWN, Passage
-from benchmarks.discovery.samples import TEXT_TOKENS, take_texts
+from benchmarks.discovery.samples import TEXT_TOKENS, draw_sample, take_texts
 from benchmarks.discovery.scoring import Ridge, Truth, match_found, recall
-from tests.tiny_models import save_gpt2, tiny_tokenizer
+from tests.tiny_models import WIDTH, save_gpt2, tiny_tokenizer
 
 ROWS = 3000
 
@@ -145,7 +145,13 @@ def test_the_commands_score_an_atlas_that_knows_one_state(tmp_path, monkeypatch)
         values = {"s1": passage.at_tokens("brackets", offsets)[:, None]}
         return SimpleNamespace(offsets=offsets, values=values)
 
-    atlas = SimpleNamespace(states=[SimpleNamespace(id="s1")], read=lambda texts: map(read, texts))
+    def brackets_of(stream):
+        labels = draw_sample(corpus, tokenizer, 4000).labels["brackets"]
+        assert stream.shape == (len(labels), WIDTH)
+        return labels[:, None].astype(np.float32)
+
+    state = SimpleNamespace(id="s1", site="blocks.1.hook_resid_post", values=brackets_of)
+    atlas = SimpleNamespace(states=[state], read=lambda texts: map(read, texts))
     monkeypatch.setitem(vars(belief_lab), "find_states", lambda *_, **__: atlas)
     file = tmp_path / "results.json"
     common = ["--models", model, "--tokens", "4000", "--json", str(file)]

@@ -201,7 +201,7 @@ def test_an_atlases_state_gets_a_simplex_in_its_own_model_alone(command, tmp_pat
     for changes, message in [
         ({"model.site": "blocks.0.hook_resid_pre"}, f"lies at {planted.SITE}"),
         ({"atlas.states": ["s2"]}, "no state 's2'"),
-        (other, "belongs to another model"),
+        (other, "the model given has another shape"),
     ]:
         assert main([*start, *arguments(settings | changes)]) == 2
         assert message in capsys.readouterr().err
