@@ -15,7 +15,7 @@ from belief_lab.stats.groups import place_in_group
 from belief_lab.studies.atlas.observing import Observations
 from belief_lab.studies.atlas.text import Part, Text
 
-SHORT, LONG = 4, 32
+SHORT, LONG = 1, 32
 """The tokens that one swap covers. Short swaps are many, which gives the claim its power. Long ones
 give the harm, since the effects of a lasting state add up."""
 
@@ -83,8 +83,13 @@ def divergences(
     """
     changes = torch.from_numpy(change[:, : gradient.shape[1]]).to(gradient)
     directions = torch.from_numpy(write).to(gradient)
-    windows = zip(changes.split(window, dim=1), gradient.split(window, dim=1), strict=True)
-    felt = torch.stack([own.mT @ slope for own, slope in windows], dim=1)
+    felt = _in_windows(changes, window).mT @ _in_windows(gradient, window)
     swap = torch.einsum("cwrd,rd->cw", felt, directions).square()
     control = (directions @ directions.T @ felt * felt).sum((2, 3)) / gradient.shape[2]
     return torch.stack([swap, control]).cpu().numpy() / 2
+
+
+def _in_windows(values: torch.Tensor, window: int) -> torch.Tensor:
+    """From (chunks, positions, columns) to (chunks, windows, window, columns), padded with 0."""
+    padded = torch.nn.functional.pad(values, (0, 0, 0, -values.shape[1] % window))
+    return padded.unflatten(1, (-1, window))

@@ -65,8 +65,9 @@ def final_readers(
     spread = series.std(0).clip(1e-12)
     series = (series - series.mean(0)) / spread
     effects = Effects(correlations(series), _covariance_with_logits(model, series, sample))
-    kept, mixes = reduced(effects, refined.state, refined.site)
-    return replace(refined.only(kept), read=(mixes / spread @ read).astype(np.float32))
+    reduction = reduced(effects, refined.state, refined.site)
+    mixed = (reduction.mixes / spread @ read).astype(np.float32)
+    return replace(refined.only(reduction.kept), state=reduction.states, read=mixed)
 
 
 def _covariance_with_logits(model: Model, series: np.ndarray, sample: Sample) -> np.ndarray:

@@ -17,7 +17,9 @@ from belief_lab.studies.atlas.harm import divergences, donors_of
 from belief_lab.studies.atlas.maths import chains
 from belief_lab.studies.atlas.maths.corners import arriving_tokens, corner_weights
 from belief_lab.studies.atlas.maths.grouping import grouped
+from belief_lab.studies.atlas.maths.latches import readable_latches
 from belief_lab.studies.atlas.maths.readers import Sums
+from belief_lab.studies.atlas.maths.reducing import Effects, reduced
 from belief_lab.studies.atlas.maths.sharpening import candidates_in
 from belief_lab.studies.atlas.text import Text
 from tests import tiny_models
@@ -87,6 +89,36 @@ def test_states_that_exclude_each_other_are_one_and_noise_gives_none(strength):
         weights = corner_weights(candidates.on[:, members].numpy())
         found.append(sorted(own[0] for own in arriving_tokens(weights, timeline) if len(own)))
     assert sorted(found) == ([[0, 1, 2], [3, 4]] if strength else [])
+
+
+def test_a_rare_latch_is_the_most_readable_rule_of_two_tokens():
+    rng, length, count = np.random.default_rng(0), 40, 150
+    tokens = rng.integers(1, 12, size=(count, length))
+    tokens[rng.random(tokens.shape) < 0.005] = 0
+    on = tokens == 0
+    for position in range(1, length):
+        on[:, position] |= on[:, position - 1] & (tokens[:, position] != 1)
+    rows = np.outer(on, rng.normal(size=12)) + rng.normal(size=(on.size, 12))
+    timeline = timeline_of([length] * count, tokens.ravel())
+    found = readable_latches(torch.tensor(rows).float(), timeline, count=1)
+    assert np.array_equal(found[:, 0], on.ravel())
+
+
+@pytest.mark.parametrize("states", [[0, 0, 1], [1, 1, 0]])
+def test_a_wide_state_takes_in_its_variant_whichever_was_found_first(states):
+    correlation = np.array([[1, 0, 0.6], [0, 1, 0], [0.6, 0, 1]])
+    with_logits = np.array([[1, -1, 0], [1, 1, -2], [1, 0, -1]], float)
+    found = reduced(Effects(correlation, with_logits), np.array(states), np.array([0, 0, 1]))
+    assert found.kept == [0, 1]
+
+
+def test_variants_become_one_state_at_the_site_where_they_move_the_logits_most():
+    correlation = np.eye(4) + 0.6 * (np.eye(4, k=2) + np.eye(4, k=-2))
+    with_logits = np.array([[1, -1, 0], [1, 1, -2], [2, -2, 0], [2, 2, -4]], float)
+    states, sites = np.array([0, 0, 1, 2]), np.array([0, 0, 1, 1])
+    found = reduced(Effects(correlation, with_logits), states, sites)
+    assert found.kept == [2, 3]
+    assert found.states.tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("save", [tiny_models.save_gpt2, tiny_models.save_gemma2])

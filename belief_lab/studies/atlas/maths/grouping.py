@@ -21,7 +21,7 @@ LEAST_NEW = 0.15
 """A member has at least this share of its variance beyond the state's earlier members."""
 POWER = 3
 """A candidate is covered by its R² to this power, so that a blend of two covers neither."""
-LEAST_GAIN, LEAST_MEMBER_GAIN = 0.002, 0.1
+LEAST_GAIN, LEAST_MEMBER_GAIN = 0.002, 0.05
 """As shares of the best candidate's worth, and of the gain that a state's first member gave."""
 TWINS, ALIKE = 0.9, 0.7
 BLEND_SHARE, BLEND_READABLE, BLEND_EXPLAINED = 0.15, 0.7, 0.45

@@ -5,9 +5,11 @@ from scipy.linalg import orth
 from sklearn.preprocessing import PolynomialFeatures
 
 from belief_lab.stats.correlations import canonical, correlations
-from belief_lab.studies.atlas.maths.grouping import DISTINCT, LEAST_NEW
+from belief_lab.studies.atlas.maths.grouping import DISTINCT
 
 DEGREE, ROWS = 4, 5000
+NEARLY_ALL = 0.92
+"""A member of which a polynomial of others gives this share adds nothing to them."""
 
 
 def distinct_members(series: np.ndarray, states: np.ndarray) -> list[int]:
@@ -21,7 +23,7 @@ def distinct_members(series: np.ndarray, states: np.ndarray) -> list[int]:
     sample = (sample - sample.mean(0)) / sample.std(0).clip(1e-12)
     explained = np.zeros(len(states))
     for state in np.unique(states):
-        new = np.flatnonzero((states == state) & (explained < 1 - LEAST_NEW)).tolist()
+        new = np.flatnonzero((states == state) & (explained < NEARLY_ALL)).tolist()
         members: list[int] = []
         for member in _irreducible(new, sample):
             if all(canonical(correlation, [*members, member], own) <= DISTINCT for own in kept):
@@ -40,7 +42,7 @@ def _irreducible(members: list[int], sample: np.ndarray) -> list[int]:
             _smooth_r2(sample[:, rest], sample[:, member])
             for member, rest in zip(members, others, strict=True)
         ]
-        if max(r2) < 1 - LEAST_NEW:
+        if max(r2) < NEARLY_ALL:
             break
         members = others[int(np.argmax(r2))]
     return members

@@ -34,12 +34,14 @@ class Effects:
         axes, strengths, _ = np.linalg.svd(moves, full_matrices=False)
         return axes.T @ whitening, strengths
 
-    def spanning(self, members: list[int]) -> list[int]:
-        """As many of them as there are directions in which they move the logits."""
+    def width(self, members: Sequence[int]) -> int:
+        """The number of directions in which they move the logits."""
         strengths = self.axes(members)[1]
-        count = max(1, int(np.count_nonzero(strengths > FAINT * strengths[0])))
-        choices = combinations(members, count)
-        return list(max(choices, key=lambda own: np.square(self.axes(own)[1]).sum()))
+        return max(1, int(np.count_nonzero(strengths > FAINT * strengths[0])))
+
+    def strength(self, members: Sequence[int], directions: int | None = None) -> float:
+        """The variance that they give the logits, in so many leading directions or in all."""
+        return float(np.square(self.axes(members)[1][:directions]).sum())
 
     def is_variant(self, members: list[int], of: list[int]) -> bool:
         moves, basis = self.with_logits[members], orth(self.with_logits[of].T)
@@ -47,28 +49,46 @@ class Effects:
         return bool(is_within) and canonical(self.correlation, members, of) > RELATED
 
 
-def reduced(
-    effects: Effects, states: np.ndarray, sites: np.ndarray
-) -> tuple[list[int], np.ndarray]:
-    """The members that are kept, and the mixes (kept, members) of all members that read them.
+@dataclass(frozen=True)
+class Reduction:
+    kept: list[int]
+    states: np.ndarray
+    """(kept,): each one's state."""
+    mixes: np.ndarray
+    """(kept, members): the mixes of all members that read them."""
 
-    A state that loses members or takes in a variant is read by reduced-rank regression on all of
-    those, so that what they knew of its dimensions is not lost.
+
+def reduced(effects: Effects, states: np.ndarray, sites: np.ndarray) -> Reduction:
+    """Make one state of each family of variants, at the site where it moves the logits most.
+
+    It is read by reduced-rank regression on all the family's members there, so that what they knew
+    of its dimensions is not lost.
     """
-    kept, pools = list[list[int]](), list[list[int]]()
-    for state in np.unique(states):
-        members = np.flatnonzero(states == state).tolist()
-        home = next((n for n, own in enumerate(kept) if effects.is_variant(members, own)), None)
-        if home is None:
-            kept.append(effects.spanning(members))
-            pools.append(members)
-        elif sites[members[0]] == sites[pools[home][0]]:
-            pools[home] += members
-    mixes = np.eye(len(states))
-    for members, pool in zip(kept, pools, strict=True):
-        if len(pool) > len(members):
-            leading = effects.axes(pool)[0][: len(members)]
+    kept, numbers, mixes = list[int](), list[int](), np.eye(len(states))
+    for widest, *variants in _families(effects, states):
+        family = np.concatenate([widest, *variants])
+        pools = [family[sites[family] == site].tolist() for site in np.unique(sites[family])]
+        count = effects.width(widest)
+        wide_enough = [own for own in pools if len(own) >= count]
+        pool = max(wide_enough, key=lambda own: effects.strength(own, count))
+        members = list(max(combinations(pool, count), key=effects.strength))
+        if len(pool) > count:
+            leading = effects.axes(pool)[0][:count]
             loadings = effects.correlation[np.ix_(members, pool)] @ leading.T
             mixes[np.ix_(members, pool)] = loadings @ leading
-    everyone = [member for members in kept for member in members]
-    return everyone, mixes[everyone]
+        kept += members
+        numbers += [states[widest[0]]] * count
+    return Reduction(kept, np.array(numbers), mixes[kept])
+
+
+def _families(effects: Effects, states: np.ndarray) -> list[list[list[int]]]:
+    """Each has the members of its widest state, and then those of each variant of that."""
+    by_state = [np.flatnonzero(states == state).tolist() for state in np.unique(states)]
+    families = list[list[list[int]]]()
+    for members in sorted(by_state, key=effects.width, reverse=True):
+        home = next((own for own in families if effects.is_variant(members, own[0])), None)
+        if home is None:
+            families.append([members])
+        else:
+            home.append(members)
+    return families

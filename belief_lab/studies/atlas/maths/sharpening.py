@@ -11,9 +11,11 @@ from belief_lab.states.timeline import Timeline
 from belief_lab.studies.atlas.maths import chains
 from belief_lab.studies.atlas.maths.chains import Steps
 from belief_lab.studies.atlas.maths.features import JOINT_PENALTY, slowest, standardised, whitener
+from belief_lab.studies.atlas.maths.latches import readable_latches
 from belief_lab.studies.atlas.maths.starts import independent_jumps, token_jumps
 
-SLOW_DIRECTIONS = 160
+SLOW_DIRECTIONS, JUMPING_DIRECTIONS = 256, 160
+LOCAL_LATCHES, LASTING_LATCHES = 128, 64
 ROUNDS, EM_ROUNDS, STEEPNESS = 6, 3, 4.0
 AT_ONCE = 32
 TWINS = 0.95
@@ -33,6 +35,7 @@ class Start:
 
 LASTING, LOCAL = Start(threshold=1.0, ignored=0.0), Start(threshold=1.0, ignored=0.7)
 COMMON, COMMON_LOCAL = Start(threshold=0.2, ignored=0.4), Start(threshold=0.2, ignored=0.7)
+LATCH = Start(threshold=1.5, ignored=0.7)
 ICA_ROUNDS = (
     (24, 3, LASTING),
     (48, 3, LASTING),
@@ -69,12 +72,13 @@ class Candidates:
 def candidates_in(features: Tensor, timeline: Timeline, rng: np.random.Generator) -> Candidates:
     """Guess at states on several scales of time, and sharpen each guess."""
     slow = features @ slowest(features, timeline, SLOW_DIRECTIONS, JOINT_PENALTY)
-    by_token = token_jumps(slow, timeline)
+    by_token = token_jumps(slow[:, :JUMPING_DIRECTIONS], timeline)
     guesses = [(by_token, LOCAL), (by_token, COMMON_LOCAL)]
     for count, window, start in ICA_ROUNDS:
         guesses.append((independent_jumps(slow[:, :count], timeline, window, rng), start))
     steps = Steps(timeline)
     white = features[steps.order] @ whitener(features, JOINT_PENALTY).float()
+    guesses.append((_latch_guesses(slow, white, timeline, steps), LATCH))
     blocks = [
         (block, start)
         for series, start in guesses
@@ -84,6 +88,25 @@ def candidates_in(features: Tensor, timeline: Timeline, rng: np.random.Generator
     found = [_sharpened(block[steps.order], white, steps, start) for block, start in blocks]
     names = [own.name for own in fields(Candidates)]
     return Candidates(*(torch.cat([getattr(own, name) for own in found], -1) for name in names))
+
+
+def _latch_guesses(slow: Tensor, white: Tensor, timeline: Timeline, steps: Steps) -> Tensor:
+    """Series that read latches. Most are chosen within windows, where no topic can outdo them."""
+    local = slow - steps.window_means(slow[steps.order])[steps.restore]
+    latches = [
+        readable_latches(local, timeline, LOCAL_LATCHES),
+        readable_latches(slow, timeline, LASTING_LATCHES),
+    ]
+    on = torch.cat(latches, dim=1)[steps.order]
+    return standardised(_read(on, white, steps, LATCH.ignored))[steps.restore]
+
+
+def _read(on: Tensor, white: Tensor, steps: Steps, ignored: float) -> Tensor:
+    """Some posteriors as the whitened features read them, without a share of their slow part."""
+    target = on - on.mean(0)
+    if ignored:
+        target -= ignored * steps.window_means(target)
+    return white @ (white.T @ target / len(white))
 
 
 def _without_twins(guesses: Tensor) -> Tensor:
@@ -96,10 +119,7 @@ def _sharpened(series: Tensor, white: Tensor, steps: Steps, start: Start) -> Can
     posterior = chains.from_guess(torch.sigmoid(STEEPNESS * (series - start.threshold)), steps)
     for number in range(1, ROUNDS + 1):
         posterior = chains.refitted(posterior, series, steps, EM_ROUNDS)
-        target = posterior.on - posterior.on.mean(0)
-        if start.ignored and number < ROUNDS:
-            target -= start.ignored * steps.window_means(target)
-        series = white @ (white.T @ target / len(white))
+        series = _read(posterior.on, white, steps, start.ignored if number < ROUNDS else 0)
     series, share = standardised(series), posterior.on.mean(0)
     turn_on, turn_off = chains.chances(posterior, steps)
     from_tokens = chains.filtered(torch.zeros_like(series), turn_on, turn_off, share, steps)[1]
