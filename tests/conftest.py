@@ -68,6 +68,14 @@ def command():
 
 
 @pytest.fixture
+def forked_workers(monkeypatch):
+    """Each worker of each stage would otherwise import for many seconds."""
+    from tests.forks import forking_launch
+
+    monkeypatch.setattr("belief_lab.runs.worker.elastic_launch", forking_launch)
+
+
+@pytest.fixture
 def job(tmp_path):
     return Job(0, tmp_path / "resume", tmp_path / "logs")
 

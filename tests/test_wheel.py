@@ -15,6 +15,15 @@ from tests.tiny_spectrum import save_sentence_model
 ROOT = Path(__file__).parents[1]
 SOURCES = ["belief_lab", "configs", "datamodules", "modules", "pyproject.toml", "README.md"]
 SOURCES += [".gitignore"]
+IN_TURN = """
+import json, sys
+from belief_lab import fit
+assert fit.__file__.startswith(sys.prefix)
+fit.collect_seldom()
+for command in json.loads(sys.argv[1]):
+    assert fit.main(command) == 0, command
+"""
+"""One process imports the libraries once. Like `-m`, `-c` puts the user's folder on the path."""
 
 
 def skipped(folder, names):
@@ -43,9 +52,10 @@ def test_every_study_runs_beside_a_users_own_modules_folder(tmp_path, monkeypatc
     save_gpt2(tmp_path / "gpt2")
     studies = {"toy": TOY, "spectrum": SPECTRUM | models, "rrxor": TRACKED_TOY}
     studies["atlas"] = ATLAS | {"model.name": tmp_path / "gpt2"}
-    for name, settings in studies.items():
-        start = [python, "-m", "belief_lab.fit", "--config", name, *arguments(settings)]
-        subprocess.run(start, cwd=work, check=True)
+    commands = [["--config", name, *arguments(settings)] for name, settings in studies.items()]
+    subprocess.run([python, "-m", "belief_lab.fit", "--help"], cwd=work, check=True)
+    subprocess.run([python, "-c", IN_TURN, json.dumps(commands)], cwd=work, check=True)
+    for name in studies:
         results = json.loads((work / "checkpoints" / name / "results.json").read_text())
         assert "report.html" in results["files"]
 

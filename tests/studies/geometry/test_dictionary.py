@@ -204,6 +204,7 @@ def test_every_position_of_a_native_model_is_a_row(tmp_path):
     assert all(label.startswith("untrained") for label in run.stages)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_two_devices_give_the_one_process_rows_and_sae(trained, gpt2, tmp_path):
     _, data, one = trained
     two = dictionary_of(new_run(tmp_path, devices=2), gpt2, data, SAE)

@@ -76,6 +76,7 @@ def test_a_kill_and_a_full_disk_in_every_stage_change_no_result(toy, tmp_path):
     assert findings(json.loads((tmp_path / "run/results.json").read_text())) == findings(toy[1])
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_two_ranks_train_the_same_model_and_evaluate_as_one_process(
     toy, command, tmp_path, monkeypatch
 ):

@@ -22,6 +22,7 @@ from belief_lab.studies.spectrum.scoring import score_sentences
 from belief_lab.studies.spectrum.vectors import Embedding, Splits, Vectors
 from benchmarks.rated_vectors import planted
 from tests.browser import check_report
+from tests.forks import start_command
 from tests.tiny_models import save_qwen2
 from tests.tiny_spectrum import rated_rows, save_csv, save_sentence_model
 
@@ -184,6 +185,7 @@ class TestAFinishedRun:
         rebuilt = [name for name, stage in results["stages"].items() if not stage["cached"]]
         assert rebuilt == ["qwen2_5/linear_probes"]
 
+    @pytest.mark.usefixtures("forked_workers")
     def test_two_ranks_give_499_rows_and_the_same_figures(
         self, qwen_alone, command, shrunk, tmp_path
     ):
@@ -192,12 +194,13 @@ class TestAFinishedRun:
         assert_same_qwen((tmp_path, results), qwen_alone)
 
     def test_a_killed_run_resumes_to_the_same_figures(self, qwen_alone, command, shrunk, tmp_path):
-        start = [sys.executable, "-m", "belief_lab.fit", "--config", "spectrum_paper"]
-        with subprocess.Popen([*start, "--output_dir", tmp_path, *shrunk, *QWEN_ONLY]) as process:
-            while process.poll() is None and not any(tmp_path.glob("stages/mlp*/*/*.safetensors")):
-                time.sleep(0.01)
-            process.kill()
-        assert process.returncode == -9
+        given = ["--output_dir", tmp_path, *shrunk, *QWEN_ONLY]
+        process = start_command("--config", "spectrum_paper", *given)
+        while process.is_alive() and not any(tmp_path.glob("stages/mlp*/*/*.safetensors")):
+            time.sleep(0.01)
+        process.kill()
+        process.join()
+        assert process.exitcode == -9
         assert not (tmp_path / "results.json").exists()
         shard = next(tmp_path.glob("stages/embedding/*/rows-000128.safetensors"))
         shard.write_bytes(shard.read_bytes()[:-100])

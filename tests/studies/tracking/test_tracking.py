@@ -160,6 +160,7 @@ def test_a_random_language_model_is_not_beyond_its_rivals(in_context):
     assert in_context[1]["claims"]["beyond_rivals"]["passed"] is False
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_stopped_run_resumes_on_two_devices_with_the_same_findings(in_context, track, tmp_path):
     cache = shutil.copytree(in_context[0] / "stages", tmp_path / "stages")
     for file in sorted(cache.glob("patching/*/document-*"))[:2]:
