@@ -20,6 +20,20 @@ threadpool_limits(1)  # jaxtyping's plugin loads numpy's BLAS before this file i
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
+SLOWEST = [
+    "studies/geometry/test_toy.py",
+    "test_docs.py",
+    "studies/geometry/test_arrays.py",
+    "test_on_cards.py",
+    "studies/geometry/test_language.py",
+    "studies/spectrum/test_spectrum.py",
+    "test_wheel.py",
+    "studies/tracking/test_tracking.py",
+    "studies/atlas/test_finding.py",
+    "test_check.py",
+]
+"""These files start first, so that the workers end together."""
+
 
 @pytest.fixture(scope="session", autouse=True)
 def installer_log(tmp_path_factory):
@@ -102,3 +116,9 @@ def pytest_generate_tests(metafunc):
         runs = sorted(Path(__file__).parent.glob("fixtures/format_*/*/results.json"))
         names = [file.parts[-3:-1] for file in runs]
         metafunc.parametrize(("stored", "stored_run"), names, indirect=["stored"])
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):  # only under xdist
+        places = {Path(__file__).parent / name: place for place, name in enumerate(SLOWEST)}
+        items.sort(key=lambda item: places.get(item.path, len(places)))
