@@ -24,6 +24,7 @@ LIBRARIES = [
     "belief_lab.studies.geometry.study",
     "belief_lab.studies.geometry.page",
     "belief_lab.runs.training",
+    "statsmodels.stats.multitest",
     "torch.utils.tensorboard",
 ]
 

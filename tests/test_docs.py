@@ -85,6 +85,7 @@ def shrunk_runs(workspace, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(execution, "execute", lambda config: execute(shrink(config)))
     monkeypatch.setattr(execution, "report", lambda *_: "")
+    monkeypatch.setattr("belief_lab.steps.toy.SCORED_BATCHES", 2)
     monkeypatch.setattr(belief_lab, "find_states", made_up_atlas)
 
 

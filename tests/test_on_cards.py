@@ -111,6 +111,7 @@ def test_a_packaged_config_finds_the_same_on_two_cards_and_on_one(
 
     on_cards = set()
     monkeypatch.setattr(execution, "report", lambda *_: "")
+    monkeypatch.setattr("belief_lab.steps.toy.SCORED_BATCHES", 2)
     on_two, _ = run(2)
     for stage in on_cards:
         shutil.rmtree(stage)

@@ -32,13 +32,17 @@ def saved(folder, **changes):
     return arguments(QUICK, {"data.path": folder / "x.npz"})
 
 
-def test_the_defaults_find_a_triangle_and_an_edited_file_is_read_again(command, tmp_path):
-    given = plant("triangle", 0)
-    np.savez(tmp_path / "x.npz", **given)
+def test_the_defaults_find_a_triangle(command, tmp_path):
+    np.savez(tmp_path / "x.npz", **plant("triangle", 0))
     [entry] = command("arrays", tmp_path, "--data.path", tmp_path / "x.npz")["candidates"]
     assert (entry["belief_like"], entry["mixture"], entry["n_vertices"]) == (None, True, 3)
-    np.savez(tmp_path / "x.npz", **given | {"targets": given["targets"][::-1]})
-    [entry] = command("arrays", tmp_path, "--data.path", tmp_path / "x.npz")["candidates"]
+
+
+def test_an_edited_file_is_read_again(command, tmp_path):
+    [entry] = command("arrays", tmp_path, *saved(tmp_path))["candidates"]
+    assert entry["mixture"] and entry["controls"]["predictive"]["passed"]
+    targets = np.load(tmp_path / "x.npz")["targets"][::-1]
+    [entry] = command("arrays", tmp_path, *saved(tmp_path, targets=targets))["candidates"]
     assert entry["mixture"] is False and not entry["controls"]["predictive"]["passed"]
 
 
