@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torchmetrics import MeanMetric
 
 from belief_lab.datamodules.probe_rows import ProbeTask
-from belief_lab.language.products import fast_products, onednn_is_faster
+from belief_lab.language.products import onednn_is_faster, onednn_linear
 from belief_lab.stats.erasure import Erasure
 
 WEIGHT_DECAY = 1e-6
@@ -184,7 +184,9 @@ class _Network(nn.Module):
         if sizes[-1] > 1:  # a classifier starts from the tiers' shares
             others[-1][-1] = _log_prior(task.targets[task.fit], sizes[-1])
         later = np.concatenate([first[-1], *(layer.ravel() for layer in others)])
-        self.first = nn.Parameter(torch.tensor(first[:-1]).float())
+        weights = first[:-1].T if self.sparse is None else first[:-1]
+        self.first = nn.Parameter(torch.tensor(weights).float().contiguous())
+        """(outputs, width) for dense rows and the reverse for sparse ones, as each is fastest."""
         self.later = nn.Parameter(torch.tensor(later).float())
         self.register_buffer("best_first", self.first.detach().clone())
         self.register_buffer("best_later", self.later.detach().clone())
@@ -192,9 +194,9 @@ class _Network(nn.Module):
     def first_layer(self, rows: np.ndarray) -> Tensor:
         if self.sparse is None:
             dense = self.dense.index_select(0, torch.from_numpy(rows).to(self.first.device))
-            return (
-                _FastProduct.apply(dense, self.first) if onednn_is_faster() else dense @ self.first
-            )
+            if dense.is_cpu and onednn_is_faster():
+                return _FastLinear.apply(dense, self.first)
+            return functional.linear(dense, self.first)
         x = self.sparse[rows]
         indices, offsets, values = (
             torch.from_numpy(part).to(self.first.device) for part in (x.indices, x.indptr, x.data)
@@ -207,20 +209,18 @@ class _Network(nn.Module):
         return product
 
 
-class _FastProduct(torch.autograd.Function):
-    """rows @ weight, with it and the weight's gradient on the route of `fast_products`."""
+class _FastLinear(torch.autograd.Function):
+    """rows @ weight.T, with it and the weight's gradient from oneDNN."""
 
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(rows)
-        with fast_products():
-            return functional.linear(rows, weight.T.contiguous())
+        return onednn_linear(rows, weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         [rows] = context.saved_tensors
-        with fast_products():
-            return None, functional.linear(rows.T, gradient.T.contiguous())
+        return None, onednn_linear(gradient.T, rows.T)
 
 
 def _erased_part(task: ProbeTask, erasure: Erasure) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,8 @@ from sae_lens.saes.sae import TrainStepInput
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from belief_lab.language.products import fast_products
+
 
 def _sum_by_latent(indices: Tensor, weights: Tensor, rows: Tensor, latents: int) -> Tensor:
     """Sᵀ @ rows, (latents, width), where S is (batch, latents) with `weights` at `indices`."""
@@ -30,7 +32,8 @@ class _Encode(torch.autograd.Function):
         ctx: Any, x: Tensor, w_enc: Tensor, b_enc: Tensor, b_dec: Tensor, norms: Tensor, k: int
     ) -> tuple[Tensor, Tensor]:
         centred = x - b_dec
-        hidden = torch.addmm(b_enc, centred, w_enc)
+        with fast_products():
+            hidden = torch.addmm(b_enc, centred, w_enc)
         indices = (hidden * norms).topk(k, sorted=False).indices
         ctx.save_for_backward(centred, w_enc, indices)
         return hidden.gather(1, indices), indices

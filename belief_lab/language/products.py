@@ -32,17 +32,13 @@ def onednn_is_faster() -> bool:
     return bool(is_amd and processor.get("avx512_f") and has_both)
 
 
-def arrange_weights(network: torch.nn.Module) -> None:
-    """Lay out GPT-2's transposed weights as oneDNN reads them. No value changes."""
-    from transformers.pytorch_utils import Conv1D
-
-    if not onednn_is_faster():
-        return
-    for layer in network.modules():
-        if isinstance(layer, Conv1D) and layer.weight.is_cpu:
-            layer.weight.data = layer.weight.data.T.contiguous().T
-        elif isinstance(layer, torch.nn.Linear) and layer.weight.is_cpu:
-            layer.weight.data = layer.weight.data.contiguous()
+def onednn_linear(
+    rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None
+) -> torch.Tensor:
+    """rows @ weight.T + bias, with no gradient. A weight in rows or in columns is not copied."""
+    if not weight.T.is_contiguous():
+        weight = weight.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
 
 class OneDnnProducts(TorchFunctionMode):
@@ -57,8 +53,7 @@ class OneDnnProducts(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         if not _suits_onednn(inputs, weight, bias):
             return func(*args)
-        rows = inputs.reshape(-1, inputs.shape[-1]).contiguous()
-        product = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        product = onednn_linear(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
         return product.view(*inputs.shape[:-1], -1)
 
 
@@ -75,8 +70,7 @@ def _suits_onednn(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
     if not is_plain or needs_gradient or torch.is_autocast_enabled("cpu") or weight.ndim != 2:
         return False
     return (
-        weight.is_contiguous()
-        and (bias is None or (bias.shape == weight.shape[:1] and bias.is_contiguous()))
+        (bias is None or (bias.shape == weight.shape[:1] and bias.is_contiguous()))
         and weight.numel() >= FEWEST_WEIGHTS
         and inputs.numel() >= FEWEST_ROWS * weight.shape[1]
     )

@@ -34,7 +34,6 @@ def network_and_inputs():
 
 def test_products_are_exact_to_one_part_in_100_000(routed):
     network, inputs = network_and_inputs()
-    products.arrange_weights(network)
     with torch.no_grad(), products.fast_products():
         found = network(inputs)
     assert len(routed) == 3

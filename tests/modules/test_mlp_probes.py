@@ -6,7 +6,6 @@ import torch
 from scipy import sparse
 
 from belief_lab.datamodules.probe_rows import ProbeRows, ProbeTask
-from belief_lab.language.products import OneDnnProducts
 from belief_lab.modules.mlp_probes import MlpProbeBank
 from belief_lab.runs.training import fit
 from belief_lab.studies.spectrum.maths.ablation import fit_leace
@@ -70,9 +69,8 @@ def test_a_network_sees_erased_rows(form):
     mean = x[40:].mean(axis=0)
     spread = np.sqrt(x[40:].var(axis=0).sum())
     seen = erasure(x - mean) / spread if form is np.array else erasure(x - mean) + mean
-    torch.testing.assert_close(
-        network.first_layer(rows), torch.tensor(seen).float() @ network.first
-    )
+    weights = network.first.T if form is np.array else network.first
+    torch.testing.assert_close(network.first_layer(rows), torch.tensor(seen).float() @ weights)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -80,7 +78,6 @@ def test_the_fast_route_gives_the_same_product_and_gradient(monkeypatch):
     x, labels, _ = planted(200, 128)
     sizes = {"n_tiers": 0, "hidden": [128], "steps_per_epoch": 1}
     [network] = MlpProbeBank([task_of(x, labels)], **sizes, learning_rate=1, patience=1).networks
-    monkeypatch.setattr("belief_lab.modules.mlp_probes.fast_products", OneDnnProducts)
     found = []
     for choice in (lambda: False, lambda: True):
         monkeypatch.setattr("belief_lab.modules.mlp_probes.onednn_is_faster", choice)
