@@ -110,16 +110,24 @@ def steer(state: State, contrast: Contrast, ends: Sequence[str], texts: np.ndarr
     free, free_loss, [stream] = log_odds(), loss(), model.read(chunks, [site])
     at_last = state.values(stream.cpu().numpy()[is_last]).mean(0)
     print(f"  the prompts leave it at {at_last.astype(float).round(1)}")
+    moves, chances = [], []
     for end, word, sign in zip(ends, contrast.words, (-1, 1), strict=True):
         with state.set(end):
             moved, rise, [held] = sign * (log_odds() - free), loss(), model.read(chunks, [site])
         edit = Edit(site, (held - stream).cpu().numpy(), np.ones(chunks.shape, bool))
         by_chance = np.abs(log_odds(edit.random_control(np.random.default_rng(0))) - free)
+        moves.append(moved)
+        chances.append(by_chance)
         print(
             f"  held at {end.strip()!r}, toward{word}: right way in {(moved > 0).mean():.0%},"
             f" log-odds {moved.mean():+.2f}; random ±{by_chance.mean():.2f}, beaten in"
             f" {(moved > by_chance).mean():.0%}; loss {rise - free_loss:+.3f} nats"
         )
+    gap, by_chance = np.sum(moves, 0), np.sum(chances, 0)
+    print(
+        f"  from one end to the other: right way in {(gap > 0).mean():.0%}, log-odds"
+        f" {gap.mean():+.2f}; both controls together are beaten in {(gap > by_chance).mean():.0%}"
+    )
     with state.set("mean"):
         print(f"  erased: loss {loss() - free_loss:+.3f} nats, from {free_loss:.2f}")
 
