@@ -8,6 +8,7 @@ import sys
 from argparse import ArgumentParser
 from dataclasses import replace
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 
@@ -107,6 +108,8 @@ def run_line(line):
         assert main(words[3:]) == 0
     elif words[:3] == ["python", "-m", "belief_lab.check"]:  # it has tests of its own
         assert check.main([*words[3:], "--trainer.devices=0"]) == 2
+    elif words[:2] == ["python", "-m"] and words[2].startswith("benchmarks"):  # they take hours
+        assert find_spec(words[2])
     elif words[0] == "make":
         planned = subprocess.run(
             [*words, "-n"], cwd=ROOT, capture_output=True, text=True, check=True

@@ -10,8 +10,8 @@ from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
 from belief_lab.stats.correlations import correlations
 from belief_lab.studies.atlas.maths import chains
-from belief_lab.studies.atlas.maths.readers import Sums
-from belief_lab.studies.atlas.maths.reducing import Effects, reduced
+from belief_lab.studies.atlas.maths.readers import PENALTIES, Sums
+from belief_lab.studies.atlas.maths.reducing import Effects, Family, families_of
 from belief_lab.studies.atlas.search import (
     Proposals,
     all_series,
@@ -65,9 +65,25 @@ def final_readers(
     spread = series.std(0).clip(1e-12)
     series = (series - series.mean(0)) / spread
     effects = Effects(correlations(series), _covariance_with_logits(model, series, sample))
-    reduction = reduced(effects, refined.state, refined.site)
-    mixed = (reduction.mixes / spread @ read).astype(np.float32)
-    return replace(refined.only(reduction.kept), state=reduction.states, read=mixed)
+    standardised = replace(refined, read=(read / spread[:, None]).astype(np.float32))
+    return _merged(standardised, families_of(effects, refined.state), series, sample)
+
+
+def _merged(
+    proposals: Proposals, families: list[Family], series: np.ndarray, sample: Sample
+) -> Proposals:
+    """One state for each family. Members from other sites are read again at its first one's."""
+    state, site, read = proposals.state.copy(), proposals.site.copy(), proposals.read.copy()
+    for family in families:
+        first = family.members[0]
+        if moved := [member for member in family.members if site[member] != site[first]]:
+            stream = centred(sample.at(site[first]), proposals, site[first])
+            sums = Sums.of(stream, torch.from_numpy(series[:, moved]))
+            read[moved] = sums.weights(min(PENALTIES)).T.cpu().numpy()
+        read[family.kept] = family.mixes @ read[family.members]
+        state[family.kept], site[family.kept] = state[first], site[first]
+    kept = [member for family in families for member in family.kept]
+    return replace(proposals, state=state, site=site, read=read).only(kept)
 
 
 def _covariance_with_logits(model: Model, series: np.ndarray, sample: Sample) -> np.ndarray:

@@ -93,6 +93,7 @@ def confusion(counts: np.ndarray, tiers: list[str]) -> go.Figure:
         colorscale="Blues",
         showscale=False,
         texttemplate="%{z:.2f}" if len(tiers) <= 12 else None,
+        textfont={"size": 11},
         hovertemplate="%{y} read as %{x}: %{customdata}<extra></extra>",
     )
     return go.Figure(heatmap).update_layout(

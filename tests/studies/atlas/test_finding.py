@@ -65,6 +65,12 @@ def test_a_sticky_hmm_gives_one_belief_with_three_corners(folder, results):
     assert abs(values.mean(0)).max() < 0.2
 
 
+@pytest.mark.parametrize("seed", [2, 4])
+def test_the_beliefs_variants_at_both_sites_are_one_state(toy, seed):
+    [state] = belief_lab.find_states(toy, texts(seed), tokenizer=sticky.tokenizer()).states
+    assert (state.kind, len(state.corners)) == ("belief", 3)
+
+
 def test_a_run_has_the_documented_keys_files_and_curves(folder, results):
     keys = {"id", "site", "sites", "kind", "dimensions", "on", "off", "promotes", "passed", "harm"}
     state = results["states"][0]

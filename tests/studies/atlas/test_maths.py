@@ -19,7 +19,7 @@ from belief_lab.studies.atlas.maths.corners import arriving_tokens, corner_weigh
 from belief_lab.studies.atlas.maths.grouping import grouped
 from belief_lab.studies.atlas.maths.latches import readable_latches
 from belief_lab.studies.atlas.maths.readers import Sums
-from belief_lab.studies.atlas.maths.reducing import Effects, reduced
+from belief_lab.studies.atlas.maths.reducing import Effects, families_of
 from belief_lab.studies.atlas.maths.sharpening import candidates_in
 from belief_lab.studies.atlas.text import Text
 from tests import tiny_models
@@ -108,17 +108,18 @@ def test_a_rare_latch_is_the_most_readable_rule_of_two_tokens():
 def test_a_wide_state_takes_in_its_variant_whichever_was_found_first(states):
     correlation = np.array([[1, 0, 0.6], [0, 1, 0], [0.6, 0, 1]])
     with_logits = np.array([[1, -1, 0], [1, 1, -2], [1, 0, -1]], float)
-    found = reduced(Effects(correlation, with_logits), np.array(states), np.array([0, 0, 1]))
-    assert found.kept == [0, 1]
+    [family] = families_of(Effects(correlation, with_logits), np.array(states))
+    assert family.members == [0, 1, 2]
+    assert family.mixes.shape == (2, 3)
 
 
-def test_variants_become_one_state_at_the_site_where_they_move_the_logits_most():
-    correlation = np.eye(4) + 0.6 * (np.eye(4, k=2) + np.eye(4, k=-2))
-    with_logits = np.array([[1, -1, 0], [1, 1, -2], [2, -2, 0], [2, 2, -4]], float)
-    states, sites = np.array([0, 0, 1, 2]), np.array([0, 0, 1, 1])
-    found = reduced(Effects(correlation, with_logits), states, sites)
-    assert found.kept == [2, 3]
-    assert found.states.tolist() == [0, 0]
+@pytest.mark.parametrize(("link", "members"), [(0.6, [[0, 1, 3, 2]]), (0, [[0, 1, 3], [2]])])
+def test_a_variant_of_a_variant_joins_the_family_and_an_unrelated_state_does_not(link, members):
+    correlation = np.eye(4)
+    correlation[[0, 3], [3, 0]], correlation[[2, 3], [3, 2]] = 0.6, link
+    with_logits = np.array([[1, -1, 0], [1, 1, -2], [0, 1, -1], [1, 0, -1]], float)
+    families = families_of(Effects(correlation, with_logits), np.array([0, 0, 1, 2]))
+    assert [family.members for family in families] == members
 
 
 @pytest.mark.parametrize("save", [tiny_models.save_gpt2, tiny_models.save_gemma2])

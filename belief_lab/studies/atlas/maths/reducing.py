@@ -6,7 +6,7 @@ A corner whose predictions are a blend of the others' is a point inside the simp
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy.linalg import orth
@@ -43,52 +43,51 @@ class Effects:
         """The variance that they give the logits, in so many leading directions or in all."""
         return float(np.square(self.axes(members)[1][:directions]).sum())
 
-    def is_variant(self, members: list[int], of: list[int]) -> bool:
-        moves, basis = self.with_logits[members], orth(self.with_logits[of].T)
+    def is_variant(self, members: list[int], family: list[list[int]]) -> bool:
+        """They move the logits only as the family's first state does, and are related to it."""
+        moves, basis = self.with_logits[members], orth(self.with_logits[family[0]].T)
         is_within = np.linalg.norm(moves - moves @ basis @ basis.T) < FAINT * np.linalg.norm(moves)
-        return bool(is_within) and canonical(self.correlation, members, of) > RELATED
+        return bool(is_within) and canonical(self.correlation, members, [*chain(*family)]) > RELATED
 
 
 @dataclass(frozen=True)
-class Reduction:
+class Family:
+    """A state and its variants, as one state."""
+
+    members: list[int]
+    """Those of the state that took in the others come first."""
     kept: list[int]
-    states: np.ndarray
-    """(kept,): each one's state."""
+    """The members that give its corners."""
     mixes: np.ndarray
-    """(kept, members): the mixes of all members that read them."""
+    """(kept, members): the mixes of all its members that read those."""
 
 
-def reduced(effects: Effects, states: np.ndarray, sites: np.ndarray) -> Reduction:
-    """Make one state of each family of variants, at the site where it moves the logits most.
+def families_of(effects: Effects, states: np.ndarray) -> list[Family]:
+    """Make one state of each family of variants.
 
-    It is read by reduced-rank regression on all the family's members there, so that what they knew
-    of its dimensions is not lost.
+    It is read by reduced-rank regression on all its members, so that what they knew of its
+    dimensions is not lost.
     """
-    kept, numbers, mixes = list[int](), list[int](), np.eye(len(states))
-    for widest, *variants in _families(effects, states):
-        family = np.concatenate([widest, *variants])
-        pools = [family[sites[family] == site].tolist() for site in np.unique(sites[family])]
-        count = effects.width(widest)
-        wide_enough = [own for own in pools if len(own) >= count]
-        pool = max(wide_enough, key=lambda own: effects.strength(own, count))
-        members = list(max(combinations(pool, count), key=effects.strength))
-        if len(pool) > count:
-            leading = effects.axes(pool)[0][:count]
-            loadings = effects.correlation[np.ix_(members, pool)] @ leading.T
-            mixes[np.ix_(members, pool)] = loadings @ leading
-        kept += members
-        numbers += [states[widest[0]]] * count
-    return Reduction(kept, np.array(numbers), mixes[kept])
+    families = []
+    for widest, *variants in _with_variants(effects, states):
+        members, count = list(chain(widest, *variants)), effects.width(widest)
+        kept, mixes = list(max(combinations(members, count), key=effects.strength)), np.eye(count)
+        if len(members) > count:
+            leading = effects.axes(members)[0][:count]
+            mixes = effects.correlation[np.ix_(kept, members)] @ leading.T @ leading
+        families.append(Family(members, kept, mixes))
+    return families
 
 
-def _families(effects: Effects, states: np.ndarray) -> list[list[list[int]]]:
+def _with_variants(effects: Effects, states: np.ndarray) -> list[list[list[int]]]:
     """Each has the members of its widest state, and then those of each variant of that."""
-    by_state = [np.flatnonzero(states == state).tolist() for state in np.unique(states)]
-    families = list[list[list[int]]]()
-    for members in sorted(by_state, key=effects.width, reverse=True):
-        home = next((own for own in families if effects.is_variant(members, own[0])), None)
-        if home is None:
-            families.append([members])
-        else:
-            home.append(members)
+    waiting = [np.flatnonzero(states == state).tolist() for state in np.unique(states)]
+    waiting.sort(key=effects.width, reverse=True)
+    families = []
+    while waiting:
+        family = [waiting.pop(0)]
+        while variants := [own for own in waiting if effects.is_variant(own, family)]:
+            family += variants
+            waiting = [own for own in waiting if own not in variants]
+        families.append(family)
     return families
