@@ -91,21 +91,34 @@ class Windows:
         return (stream.norm(dim=1) > sink_norm(self.model, Site.parse(str(site)))).cpu().numpy()
 
     def values(self, states: Sequence[State]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each state's (rows, r) by its id, and the mark of each row that is a sink at any site."""
+        """Each state's (rows, r) by its id, and the mark of each row that is a sink at any site.
+
+        One sink's values would swamp any correlation, so there a state keeps its last value.
+        """
         values = {own.id: np.empty((len(self), own.dimensions), np.float32) for own in states}
-        is_sink = np.zeros(len(self), bool)
-        sites = list(dict.fromkeys(state.site for state in states))
-        for rows, streams in self.scan(sites) if sites else []:
-            by_site = dict(zip(sites, streams, strict=True))
+        sinks = {state.site: np.zeros(len(self), bool) for state in states}
+        for rows, streams in self.scan(list(sinks)) if sinks else []:
+            by_site = dict(zip(sinks, streams, strict=True))
             for site, stream in by_site.items():
-                is_sink[rows] |= self.sinks(site, stream)
+                sinks[site][rows] = self.sinks(site, stream)
             for state in states:
                 values[state.id][rows] = read_values(state, by_site[state.site])
         require(
             all(np.isfinite(own).all() for own in values.values()),
             "The model gave NaN or overflowed. Check its weights, or run it in float32.",
         )
+        is_sink, owners = np.zeros(len(self), bool), self.owners
+        for state in states:
+            is_sink |= sinks[state.site]
+            _carry_over(values[state.id], sinks[state.site], owners)
         return values, is_sink
+
+
+def _carry_over(values: np.ndarray, is_sink: np.ndarray, owners: np.ndarray) -> None:
+    """Give each sink the values of the row before it or, if it opens its text, the mean."""
+    for row in np.flatnonzero(is_sink).tolist():
+        opens_text = row == 0 or owners[row - 1] != owners[row]
+        values[row] = 0 if opens_text else values[row - 1]
 
 
 def read_values(state: State, stream: Tensor) -> np.ndarray:

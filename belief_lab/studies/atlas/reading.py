@@ -23,7 +23,7 @@ class Reading:
     """For each state's id, (tokens, r)."""
     states: Sequence[State] = field(default=(), repr=False)
     sinks: tuple[int, ...] = ()
-    """The numbers of the tokens that are attention sinks, at which the values mean nothing."""
+    """The numbers of the tokens that are attention sinks. There a state keeps its last value."""
 
     def _repr_html_(self) -> str:
         from belief_lab.report.notebook import reading_html

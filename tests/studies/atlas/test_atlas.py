@@ -60,6 +60,22 @@ def test_a_reading_is_the_models_own_stream_and_a_long_text_is_read_in_windows(a
     np.testing.assert_allclose(long.values["s1"][31:47], alone.values["s1"][15:], atol=1e-4)
 
 
+def test_at_an_attention_sink_a_state_keeps_its_last_value(atlas):
+    def sink(written):
+        written[:, [1, 4]] += 1000
+        return written
+
+    [plain] = atlas.read(TEXT)
+    with atlas.reader.editing("blocks.2.hook_mlp_out", sink):
+        readings = atlas.read([TEXT, TEXT])
+    expected = plain.values["s2"].copy()
+    expected[0], expected[3] = 0, expected[2]
+    for reading in readings:
+        assert reading.sinks == (0, 3)
+        np.testing.assert_allclose(reading.values["s2"], expected, atol=1e-4)
+        np.testing.assert_allclose(reading.values["s1"], plain.values["s1"], atol=1e-4)
+
+
 def test_a_state_is_found_by_the_tokens_that_turn_it_on(atlas):
     def listing(name, off, on, passed=True):
         corners = Corner((-1.0,), tokens=off), Corner((1.0,), tokens=on)
