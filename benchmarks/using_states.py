@@ -216,9 +216,11 @@ def compare(a: Atlas, b: Atlas, texts: list[str]) -> None:
     print(f"{found.tokens:,} tokens; {sum(pair.same for pair in found.pairs)} pairs are the same")
     for name, own, other, only in (("first", a, b, found.only_a), ("second", b, a, found.only_b)):
         alone = [state for state in own.states[:LEADING] if state.id in only]
+        same = {pair.a if own is a else pair.b for pair in found.pairs if pair.same}
+        leading = {state.id for state in own.states[:LEADING]}
         print(
-            f"\nThe {name} has {len(own.states)} states, {len(only)} of them alone, and shares"
-            f" {len(own.states[:LEADING]) - len(alone)} of its leading {len(own.states[:LEADING])}."
+            f"\nThe {name} has {len(own.states)} states, {len(only)} of them alone. Of its leading"
+            f" {len(leading)}, it shares {len(leading) - len(alone)}, {len(leading & same)} whole."
         )
         carried_over = compare_states(
             Atlas(alone, own.header, own.reader), Atlas(alone, own.header, other.reader), texts[:40]
@@ -233,8 +235,8 @@ def compare(a: Atlas, b: Atlas, texts: list[str]) -> None:
         for state in b.states
     ]
     pairs = compare_states(a, Atlas(turned, b.header, b.reader), texts).pairs
-    same = sum(pair.same for pair in pairs)
-    print(f"\nWith random directions, {same} of {len(pairs)} are the same; r ≤ {pairs[0].r:.2f}")
+    overlap = sum(pair.overlap for pair in pairs)
+    print(f"\nWith random directions, {overlap} of {len(pairs)} overlap; r ≤ {pairs[0].r:.2f}")
 
 
 def comments(atlas: Atlas) -> None:

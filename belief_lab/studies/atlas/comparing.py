@@ -35,6 +35,10 @@ class Pair:
     """If they differ in their dimensions: whether the smaller lies within the larger."""
     chance: float
     """The highest r with random directions, at the same site, in place of either."""
+    leading_r: float
+    """The first canonical correlation."""
+    overlap: bool
+    """They share at least that axis. Two searches often gather the same corners differently."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Comparison:
     pairs: list[Pair]
     """Each state of either atlas with its closest in the other, the closest pair first."""
     only_a: list[str]
-    """The ids of the first atlas's states that are the same as none of the second's."""
+    """The ids of the first atlas's states that overlap none of the second's."""
     only_b: list[str]
     tokens: int
     """The places at which a token of each model ends, and at which they were compared."""
@@ -92,16 +96,16 @@ def compare_states(a: Atlas, b: Atlas, texts: Any, *, random_state: int = 0) -> 
     closeness = np.array(
         [[_closeness(one.values, other.values, half) for other in second] for one in first]
     )
-    closest = {
-        *enumerate(closeness.argmax(1)),
-        *((i, j) for j, i in enumerate(closeness.argmax(0))),
-    }
-    pairs = [_pair(first[i], second[j], float(closeness[i, j]), half) for i, j in sorted(closest)]
-    same = [pair for pair in pairs if pair.same]
+    closest: set[tuple[Any, Any]] = set()
+    for measure in closeness.transpose(2, 0, 1):
+        closest.update(enumerate(measure.argmax(1)))
+        closest.update((i, j) for j, i in enumerate(measure.argmax(0)))
+    pairs = [_pair(first[i], second[j], closeness[i, j], half) for i, j in sorted(closest)]
+    shared = [pair for pair in pairs if pair.overlap]
     return Comparison(
         pairs=sorted(pairs, key=lambda pair: -pair.r),
-        only_a=[own.id for own in first if all(pair.a != own.id for pair in same)],
-        only_b=[own.id for own in second if all(pair.b != own.id for pair in same)],
+        only_a=[own.id for own in first if all(pair.a != own.id for pair in shared)],
+        only_b=[own.id for own in second if all(pair.b != own.id for pair in shared)],
         tokens=len(half),
     )
 
@@ -177,21 +181,24 @@ def _from_context(timeline: Timeline, values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _pair(first: _Series, second: _Series, r: float, half: np.ndarray) -> Pair:
-    chance = max(
-        _closeness(one.random, other.values, half, one.controls)
-        for one, other in ((first, second), (second, first))
+def _pair(first: _Series, second: _Series, closeness: np.ndarray, half: np.ndarray) -> Pair:
+    chance = np.maximum(
+        _closeness(first.random, second.values, half, first.controls),
+        _closeness(second.random, first.values, half, second.controls),
     )
-    least = max(SAME, np.tanh(ABOVE_CHANCE * np.arctanh(min(chance, 1 - 1e-9))))
-    return Pair(first.id, second.id, r, same=bool(r >= least), chance=chance)
+    least = np.tanh(ABOVE_CHANCE * np.arctanh(chance.clip(max=1 - 1e-9))).clip(min=SAME)
+    r, leading_r = closeness.tolist()
+    same, shares_an_axis = (closeness >= least).tolist()
+    return Pair(first.id, second.id, r, same, float(chance[0]), leading_r, same or shares_an_axis)
 
 
 def _closeness(
     x: np.ndarray, y: np.ndarray, half: np.ndarray, columns: np.ndarray | None = None
-) -> float:
-    """Canonical axes are fitted on each half of the rows, and correlated on the other half.
+) -> np.ndarray:
+    """(2,): the root mean square of the canonical correlations, and the first of them.
 
-    With `columns`, (draws, r), it is the highest that any of those sets of x's columns reaches.
+    The axes are fitted on each half of the rows, and correlated on the other half.
+    With `columns`, (draws, r), each is the highest that any of those sets of x's columns reaches.
     """
     xs = np.arange(x.shape[1])[None] if columns is None else columns
     ys, both = x.shape[1] + np.arange(y.shape[1])[None], np.c_[x, y]
@@ -200,8 +207,9 @@ def _closeness(
         products = rows.T @ rows
         blocks = ((xs, xs), (xs, ys), (ys, ys))
         halves.append([products[one[:, :, None], other[:, None, :]] for one, other in blocks])
-    squares = [np.square(_held_out(*order).clip(0, 1)).mean(1) for order in (halves, halves[::-1])]
-    return float(np.sqrt(np.mean(squares, axis=0)).max())
+    correlations = [_held_out(*order).clip(0, 1) for order in (halves, halves[::-1])]
+    squares = np.square(correlations).mean(0)
+    return np.sqrt([squares.mean(1).max(), squares[:, 0].max()])
 
 
 def _held_out(fitted: list[np.ndarray], scored: list[np.ndarray]) -> np.ndarray:

@@ -48,6 +48,15 @@ def test_a_state_is_the_same_in_other_coordinates_and_the_rest_are_named(model):
     assert list(found.table)[:4] == ["a", "b", "r", "same"]
 
 
+def test_states_that_share_one_axis_overlap_and_are_not_the_same(model):
+    rows = random_state(model, Site(2), dimensions=5).read_directions
+    a, b = (state_along(model, Site(2), rows[own]) for own in ([0, 1, 2], [0, 3, 4]))
+    found = compare_states(atlas_of(model, [a]), atlas_of(model, [b]), DOCUMENTS)
+    [pair] = found.pairs
+    assert pair.leading_r == pytest.approx(1, abs=1e-4)
+    assert (pair.overlap, pair.same, found.only_a, found.only_b) == (True, False, [], [])
+
+
 def test_random_directions_are_never_the_same_even_where_one_direction_dominates(model, topics):
     def at_random(model, site, first):
         seeds = range(first, first + 12)
