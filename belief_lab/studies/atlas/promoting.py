@@ -15,12 +15,19 @@ from belief_lab.studies.atlas.text import Text
 from belief_lab.studies.atlas.words import token_names
 
 CHUNKS, POSITIONS = 4, 16
+LEAST_GROUPS = 3
+"""Tokens of one odd file, such as a table of emoji, would otherwise lead every list."""
+
+
+def common_tokens(tokens: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    counts, spread = np.bincount(tokens), np.bincount(np.unique([tokens, groups], axis=1)[0])
+    counts[spread < min(LEAST_GROUPS, spread.max())] = 0
+    return np.flatnonzero(counts >= min(LEAST_COUNT, counts.max()))
 
 
 def with_promoted(model: Model, states: Sequence[State], text: Text) -> list[State]:
     """Only states that passed are pushed, since each corner takes a pass over a few chunks."""
-    ids, counts = np.unique(text.tokens[text.analysed], return_counts=True)
-    common = ids[counts >= min(LEAST_COUNT, counts.max())]
+    common = common_tokens(text.tokens[text.analysed], text.groups[text.analysed.nonzero()[0]])
     longest = np.argsort(-text.lengths.clip(max=POSITIONS), kind="stable")[:CHUNKS]
     chunks = text.tokens[longest, : min(POSITIONS, text.lengths[longest].min())]
     sites = list(dict.fromkeys(state.site for state in states if state.passed))

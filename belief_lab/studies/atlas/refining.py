@@ -10,7 +10,7 @@ from belief_lab.language.reader import Model
 from belief_lab.language.sites import Site
 from belief_lab.stats.correlations import correlations
 from belief_lab.studies.atlas.maths import chains
-from belief_lab.studies.atlas.maths.readers import PENALTIES, Sums
+from belief_lab.studies.atlas.maths.readers import BLOCK_ROWS, PENALTIES, Sums
 from belief_lab.studies.atlas.maths.reducing import Effects, Family, families_of
 from belief_lab.studies.atlas.search import (
     Proposals,
@@ -64,7 +64,7 @@ def final_readers(
     series = all_series(refined, sample)
     spread = series.std(0).clip(1e-12)
     series = (series - series.mean(0)) / spread
-    effects = Effects(correlations(series), _covariance_with_logits(model, series, sample))
+    effects = Effects(correlations(series), _covariance_with_predictions(model, series, sample))
     standardised = replace(refined, read=(read / spread[:, None]).astype(np.float32))
     return _merged(standardised, families_of(effects, refined.state), series, sample)
 
@@ -86,13 +86,18 @@ def _merged(
     return replace(proposals, state=state, site=site, read=read).only(kept)
 
 
-def _covariance_with_logits(model: Model, series: np.ndarray, sample: Sample) -> np.ndarray:
-    """(members, tokens), for the commonest tokens, each weighted by its frequency."""
+def _covariance_with_predictions(model: Model, series: np.ndarray, sample: Sample) -> np.ndarray:
+    """(members, tokens): with each common token's probability, over the root of its mean.
+
+    On that scale no direction exceeds 1. Among logits, one that only moves unlikely tokens can
+    dwarf the rest, and all states then look like variants of each other.
+    """
     ids, counts = np.unique(sample.text.timeline.tokens, return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:COMMON_TOKENS]
-    hidden, shares = sample.at(-1), counts[common] / counts[common].sum()
-    mean = hidden.mean(0, keepdim=True)
-    moved = mean + torch.from_numpy(series).to(hidden).T @ (hidden - mean) / len(series)
-    logits = model.logits(torch.cat([mean, moved]), ids[common]).cpu().numpy()
-    changes = logits[1:] - logits[0]
-    return (changes - (changes @ shares)[:, None]) * np.sqrt(shares)
+    common = ids[np.argsort(-counts, kind="stable")[:COMMON_TOKENS]]
+    hidden = sample.at(-1)
+    columns = torch.from_numpy(np.c_[series, np.ones(len(series))]).float()
+    sums = torch.zeros(columns.shape[1], len(common))
+    for rows, own in zip(hidden.split(BLOCK_ROWS), columns.split(BLOCK_ROWS), strict=True):
+        sums += own.T @ model.logits(rows, common).softmax(1).cpu()
+    means = sums.numpy() / len(series)
+    return means[:-1] / np.sqrt(means[-1].clip(1e-12))

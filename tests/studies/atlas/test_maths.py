@@ -1,6 +1,7 @@
 """The atlas's parts, each against an oracle."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from belief_lab.studies.atlas.maths.latches import readable_latches
 from belief_lab.studies.atlas.maths.readers import Sums
 from belief_lab.studies.atlas.maths.reducing import Effects, families_of
 from belief_lab.studies.atlas.maths.sharpening import candidates_in
+from belief_lab.studies.atlas.promoting import common_tokens
+from belief_lab.studies.atlas.refining import _covariance_with_predictions
 from belief_lab.studies.atlas.text import Text
 from tests import tiny_models
 
@@ -107,8 +110,8 @@ def test_a_rare_latch_is_the_most_readable_rule_of_two_tokens():
 @pytest.mark.parametrize("states", [[0, 0, 1], [1, 1, 0]])
 def test_a_wide_state_takes_in_its_variant_whichever_was_found_first(states):
     correlation = np.array([[1, 0, 0.6], [0, 1, 0], [0.6, 0, 1]])
-    with_logits = np.array([[1, -1, 0], [1, 1, -2], [1, 0, -1]], float)
-    [family] = families_of(Effects(correlation, with_logits), np.array(states))
+    with_predictions = np.array([[1, -1, 0], [1, 1, -2], [1, 0, -1]], float)
+    [family] = families_of(Effects(correlation, with_predictions), np.array(states))
     assert family.members == [0, 1, 2]
     assert family.mixes.shape == (2, 3)
 
@@ -117,9 +120,28 @@ def test_a_wide_state_takes_in_its_variant_whichever_was_found_first(states):
 def test_a_variant_of_a_variant_joins_the_family_and_an_unrelated_state_does_not(link, members):
     correlation = np.eye(4)
     correlation[[0, 3], [3, 0]], correlation[[2, 3], [3, 2]] = 0.6, link
-    with_logits = np.array([[1, -1, 0], [1, 1, -2], [0, 1, -1], [1, 0, -1]], float)
-    families = families_of(Effects(correlation, with_logits), np.array([0, 0, 1, 2]))
+    with_predictions = np.array([[1, -1, 0], [1, 1, -2], [0, 1, -1], [1, 0, -1]], float)
+    families = families_of(Effects(correlation, with_predictions), np.array([0, 0, 1, 2]))
     assert [family.members for family in families] == members
+
+
+def test_large_moves_of_an_unlikely_tokens_logit_do_not_merge_states():
+    correlation = np.array([[1, 0.4], [0.4, 1]])
+    series = np.random.default_rng(0).multivariate_normal([0, 0], correlation, 4000)
+    logits = np.c_[series, np.zeros(len(series)), 50 * series.sum(1) - 1000]
+    model = SimpleNamespace(logits=lambda hidden, columns: hidden[:, columns])
+    sample = SimpleNamespace(
+        at=lambda _: torch.tensor(logits).float(),
+        text=SimpleNamespace(timeline=timeline_of([4000], np.arange(4000) % 4)),
+    )
+    effects = Effects(correlation, _covariance_with_predictions(model, series, sample))
+    assert [family.members for family in families_of(effects, np.arange(2))] == [[0], [1]]
+
+
+def test_a_token_of_one_file_is_never_promoted():
+    tokens, groups = np.repeat([1, 2], 100), np.r_[np.arange(100), np.zeros(100, int)]
+    assert common_tokens(tokens, groups).tolist() == [1]
+    assert common_tokens(tokens, np.zeros(200, int)).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("save", [tiny_models.save_gpt2, tiny_models.save_gemma2])

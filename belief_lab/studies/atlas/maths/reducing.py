@@ -1,7 +1,7 @@
 """Give each state only the dimensions that the model's predictions tell apart.
 
 A corner whose predictions are a blend of the others' is a point inside the simplex, such as
-"unsure". And a state that moves the logits just as a related one does is a variant of it.
+"unsure". And a state that moves the predictions just as a related one does is a variant of it.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from belief_lab.stats.correlations import canonical
 from belief_lab.studies.atlas.maths.relations import RELATED
 
 FAINT = 0.1
-"""A direction in which a state moves the logits is ignored under this share of the strongest."""
+"""A direction of a state's effect on the predictions is ignored under this share of the best."""
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,29 @@ class Effects:
     """Of the members' standardised series."""
 
     correlation: np.ndarray
-    with_logits: np.ndarray
+    with_predictions: np.ndarray
     """(members, tokens): their covariances."""
 
     def axes(self, members: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Uncorrelated mixes (r, r) of some members, and how far each moves the logits."""
+        """Uncorrelated mixes (r, r) of some members, and how far each moves the predictions."""
         within = self.correlation[np.ix_(members, members)] + 1e-6 * np.eye(len(members))
         whitening = np.linalg.inv(np.linalg.cholesky(within))
-        moves = whitening @ self.with_logits[list(members)]
+        moves = whitening @ self.with_predictions[list(members)]
         axes, strengths, _ = np.linalg.svd(moves, full_matrices=False)
         return axes.T @ whitening, strengths
 
     def width(self, members: Sequence[int]) -> int:
-        """The number of directions in which they move the logits."""
+        """The number of directions in which they move the predictions."""
         strengths = self.axes(members)[1]
         return max(1, int(np.count_nonzero(strengths > FAINT * strengths[0])))
 
     def strength(self, members: Sequence[int], directions: int | None = None) -> float:
-        """The variance that they give the logits, in so many leading directions or in all."""
+        """The variance that they give the predictions, in so many leading directions or in all."""
         return float(np.square(self.axes(members)[1][:directions]).sum())
 
     def is_variant(self, members: list[int], family: list[list[int]]) -> bool:
-        """They move the logits only as the family's first state does, and are related to it."""
-        moves, basis = self.with_logits[members], orth(self.with_logits[family[0]].T)
+        """They move the predictions only as the family's first state does, and are related."""
+        moves, basis = self.with_predictions[members], orth(self.with_predictions[family[0]].T)
         is_within = np.linalg.norm(moves - moves @ basis @ basis.T) < FAINT * np.linalg.norm(moves)
         return bool(is_within) and canonical(self.correlation, members, [*chain(*family)]) > RELATED
 
