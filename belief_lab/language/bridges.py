@@ -17,9 +17,12 @@ def boot(name: str, **options: Any) -> Any:
     import torch
     from transformer_lens.model_bridge import TransformerBridge
 
+    from belief_lab.language.products import arrange_weights
+
     # For a multimodal model TransformerLens would run pip, which can replace torch. We read text.
     with patch(f"{BOOT}.load_modality_processor", lambda *_: None), torch.random.fork_rng([]):
         bridge = TransformerBridge.boot_transformers(name, **options)
+    arrange_weights(bridge.original_model)
     return bridge.eval()
 
 

@@ -32,6 +32,15 @@ def onednn_is_faster() -> bool:
     return bool(is_amd and processor.get("avx512_f") and has_both)
 
 
+def arrange_weights(network: torch.nn.Module) -> None:
+    """Lay out GPT-2's transposed weights as oneDNN reads them fastest. No value changes."""
+    from transformers.pytorch_utils import Conv1D
+
+    for layer in network.modules() if onednn_is_faster() else ():
+        if isinstance(layer, Conv1D) and layer.weight.is_cpu:
+            layer.weight.data = layer.weight.data.T.contiguous().T
+
+
 def onednn_linear(
     rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None
 ) -> torch.Tensor:

@@ -32,8 +32,11 @@ def network_and_inputs():
         return torch.nn.Sequential(*layers), torch.randn(40, 3, 256).transpose(0, 1)
 
 
-def test_products_are_exact_to_one_part_in_100_000(routed):
+@pytest.mark.parametrize("is_arranged", [False, True])
+def test_products_are_exact_to_one_part_in_100_000(routed, is_arranged):
     network, inputs = network_and_inputs()
+    if is_arranged:
+        products.arrange_weights(network)
     with torch.no_grad(), products.fast_products():
         found = network(inputs)
     assert len(routed) == 3
