@@ -222,7 +222,7 @@ def test_peak_memory_is_flat_as_the_corpus_grows(trained, gpt2, tmp_path, monkey
     monkeypatch.setattr(activations, "WINDOW_BYTES", 100_000)
     monkeypatch.setattr(document_groups, "COMPARED_CHARACTERS", 40_000)
     monkeypatch.setattr(copies, "CHUNK", 10_000)
-    texts = np.reshape(tiny_models.tiny_documents(2500), (-1, 10))
+    texts = np.reshape(tiny_models.tiny_documents(8000), (-1, 10))
     (file := tmp_path / "long.txt").write_text("\n\n".join(map(" ".join, texts)))
 
     def peak(tokens):
@@ -234,7 +234,7 @@ def test_peak_memory_is_flat_as_the_corpus_grows(trained, gpt2, tmp_path, monkey
         tracemalloc.stop()
         return used
 
-    assert peak(6000) * 1.2 > peak(60_000)
+    assert peak(15_000) * 1.2 > peak(150_000)  # a smaller corpus does not fill the budgets
 
 
 def test_new_weights_saved_during_a_run_are_an_error(tmp_path):
