@@ -36,7 +36,9 @@ def arrange_weights(network: torch.nn.Module) -> None:
     """Lay out GPT-2's transposed weights as oneDNN reads them fastest. No value changes."""
     from transformers.pytorch_utils import Conv1D
 
-    for layer in network.modules() if onednn_is_faster() else ():
+    if not onednn_is_faster():
+        return
+    for layer in network.modules():
         if isinstance(layer, Conv1D) and layer.weight.is_cpu:
             layer.weight.data = layer.weight.data.T.contiguous().T
 

@@ -20,8 +20,9 @@ LEAST_GROUPS = 3
 
 
 def common_tokens(tokens: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    counts, spread = np.bincount(tokens), np.bincount(np.unique([tokens, groups], axis=1)[0])
-    counts[spread < min(LEAST_GROUPS, spread.max())] = 0
+    once_per_group, _ = np.unique([tokens, groups], axis=1)
+    counts, group_counts = np.bincount(tokens), np.bincount(once_per_group)
+    counts[group_counts < min(LEAST_GROUPS, group_counts.max())] = 0
     return np.flatnonzero(counts >= min(LEAST_COUNT, counts.max()))
 
 

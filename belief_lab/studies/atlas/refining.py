@@ -95,9 +95,10 @@ def _covariance_with_predictions(model: Model, series: np.ndarray, sample: Sampl
     ids, counts = np.unique(sample.text.timeline.tokens, return_counts=True)
     common = ids[np.argsort(-counts, kind="stable")[:COMMON_TOKENS]]
     hidden = sample.at(-1)
-    columns = torch.from_numpy(np.c_[series, np.ones(len(series))]).float()
-    sums = torch.zeros(columns.shape[1], len(common))
-    for rows, own in zip(hidden.split(BLOCK_ROWS), columns.split(BLOCK_ROWS), strict=True):
-        sums += own.T @ model.logits(rows, common).softmax(1).cpu()
-    means = sums.numpy() / len(series)
-    return means[:-1] / np.sqrt(means[-1].clip(1e-12))
+    blocks = torch.from_numpy(series).float().split(BLOCK_ROWS)
+    covariance, mean = torch.zeros(series.shape[1], len(common)), torch.zeros(len(common))
+    for rows, block in zip(hidden.split(BLOCK_ROWS), blocks, strict=True):
+        probabilities = model.logits(rows, common).softmax(1).cpu()
+        covariance += block.T @ probabilities / len(series)
+        mean += probabilities.sum(0) / len(series)
+    return (covariance / mean.clamp(min=1e-12).sqrt()).numpy()
